@@ -1,0 +1,1 @@
+"""Argument checks whose errors name the argument, the row and the cause."""

@@ -1,0 +1,5 @@
+"""Sizes past which fastens refuses at once. Rows and draws are counted in 32 bits."""
+
+MAX_ROWS = 2**31 - 1
+MAX_DRAWS = 2**31 - 1
+MAX_MEMBERS = 1_000_000

@@ -1,0 +1,1 @@
+"""Runs a plan's fits, on threads or on Dask."""

@@ -1,0 +1,1 @@
+"""Bagging, forests, weighted averages and stacking."""

@@ -1,0 +1,1 @@
+"""Plans: which rows each fit trains on and which it holds out."""

@@ -1,0 +1,1 @@
+"""Textbook definitions, written for clarity. They import nothing from fastens."""

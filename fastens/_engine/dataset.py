@@ -1,0 +1,49 @@
+"""The validated inputs of one call, sliced together by position."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from fastens.spans import Spans
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """X, y, weights and spans. X is an array, a sparse matrix, a frame or has `take_rows`."""
+
+    X: Any
+    y: Any = None
+    weights: NDArray[np.float64] | None = None
+    spans: Spans | None = None
+
+    def __len__(self) -> int:
+        return count_rows(self.X)
+
+    def take(self, rows: NDArray[np.intp] | slice) -> "Dataset":
+        parts = self.y, self.weights, self.spans
+        return Dataset(take_rows(self.X, rows), *(None if p is None else p[rows] for p in parts))
+
+
+def count_rows(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: NDArray[np.intp] | slice) -> Any:
+    """The rows of X at these positions, in the same kind of container."""
+    if isinstance(X, np.ndarray):
+        # `take` is faster than indexing on C-ordered rows, but copies any other array whole.
+        return X.take(rows, 0) if X.flags.c_contiguous and not isinstance(rows, slice) else X[rows]
+    if hasattr(X, "take_rows"):
+        return X.take_rows(rows)
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
+
+
+def take_features(X: Any, features: NDArray[np.intp] | None) -> Any:
+    """The columns of X at these positions; None is all of them."""
+    return X if features is None else _safe_indexing(X, features, axis=1)

@@ -1,0 +1,101 @@
+"""Clones, seeds, fits and queries one member."""
+
+import copy
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import sklearn
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+
+from fastens._checks.seeds import child_seed
+from fastens._engine.dataset import Dataset, take_features, take_rows
+from fastens._engine.routing import fit_keywords
+from fastens._engine.shared_generator import generator_users, turn_at_generator
+from fastens.resampling.plan import Draw
+
+
+class Trainer:
+    """A job that fits a fresh copy of one estimator to a draw.
+
+    The estimator is inspected once, here, so build one trainer for all of a plan's fits.
+    With `allow_one_class`, a classifier's draw that holds a single class gives a constant
+    member, since many learners refuse such data.
+    """
+
+    def __init__(self, estimator: Any, allow_one_class: bool = False) -> None:
+        self.template = clone(estimator)
+        self.keywords = fit_keywords(self.template)
+        self._generator_users = generator_users(self.template)
+        self._allow_one_class = allow_one_class and is_classifier(self.template)
+        self._seed_names = sorted(
+            name
+            for name in self.template.get_params(deep=True)
+            if name.rpartition("__")[2] == "random_state"
+        )
+
+    @property
+    def takes_weights(self) -> bool:
+        return bool(self.keywords.weights)
+
+    def __call__(self, data: Dataset, draw: Draw) -> Any:
+        rows, arguments = self._rows_and_arguments(data, draw)
+        X, y = take_features(take_rows(data.X, rows), draw.features), data.y[rows]
+        if self._allow_one_class and y.ndim == 1 and (y == y[0]).all():
+            return DummyClassifier().fit(X, y)
+        member = self._fresh_member(draw.seed)
+        unrouted = not self.keywords.routed and sklearn.get_config()["enable_metadata_routing"]
+        with (
+            sklearn.config_context(enable_metadata_routing=False) if unrouted else nullcontext(),
+            turn_at_generator(self.template, self._generator_users, X),
+        ):
+            member.fit(X, y, **arguments)
+        return member
+
+    def _rows_and_arguments(self, data: Dataset, draw: Draw) -> tuple[Any, dict[str, Any]]:
+        rows, arguments = draw.rows, {}
+        if not self.takes_weights and draw.weights is None and draw.counts is not None:
+            rows = draw.repeated_rows()
+        elif (weights := draw.fit_weights(data.weights)) is not None:
+            if not self.takes_weights:
+                name = type(self.template).__name__
+                raise TypeError(f"sample_weight was given, but {name}.fit takes no weights")
+            arguments = dict.fromkeys(self.keywords.weights, weights)
+        if data.spans is not None and self.keywords.spans:
+            arguments |= dict.fromkeys(self.keywords.spans, data.spans[rows])
+        return rows, arguments
+
+    def _fresh_member(self, seed: int | None) -> Any:
+        member = copy.deepcopy(self.template)  # Several times as fast as another `clone`.
+        if seed is not None and self._seed_names:
+            seeds = {name: child_seed(seed, i) % 2**31 for i, name in enumerate(self._seed_names)}
+            member.set_params(**seeds)
+        return member
+
+
+def fit_member(estimator: Any, data: Dataset, draw: Draw) -> Any:
+    """A fitted copy of `estimator`. For many draws, build one `Trainer`."""
+    return Trainer(estimator)(data, draw)
+
+
+def predict_member(
+    member: Any, X: Any, method: str = "predict", classes: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """`member.<method>(X)`, with a column for each of the sorted `classes` where it has columns.
+
+    A class that the member never saw gets probability 0.
+    """
+    output = np.asarray(getattr(member, method)(X))
+    if classes is None or method == "predict" or len(member.classes_) == len(classes):
+        return output
+    if method not in ("predict_proba", "predict_log_proba"):
+        unseen = np.setdiff1d(classes, member.classes_).tolist()
+        raise ValueError(
+            f"{method} has no value for the classes {unseen}, which a training fold lacks; "
+            "use predict_proba or fewer folds"
+        )
+    aligned = np.full((len(output), len(classes)), 0.0 if method == "predict_proba" else -np.inf)
+    aligned[:, np.searchsorted(classes, member.classes_)] = output
+    return aligned

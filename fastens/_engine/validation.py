@@ -1,0 +1,115 @@
+"""Turns what users pass as X, y, weights and spans into a `Dataset`."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from fastens._checks.limits import MAX_ROWS
+from fastens._checks.rows import check_length, check_weights, refuse_rows
+from fastens._engine.dataset import Dataset, count_rows
+from fastens._engine.shipping import shipped_once
+from fastens.spans import as_spans
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def atomic_fit(fit: Fit) -> Fit:
+    """Run `fit` on a shallow copy, so that a failure or Ctrl-C leaves the earlier model whole.
+
+    `fit` must rebind attributes, never change their values in place. Unless the estimator is
+    warm-starting, the copy starts without the earlier fit's public attributes.
+    """
+
+    @functools.wraps(fit)
+    def fit_then_commit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        draft = copy.copy(self)
+        if not getattr(self, "warm_start", False):
+            for name in [name for name in vars(draft) if name.endswith("_")]:
+                delattr(draft, name)
+        with shipped_once():
+            fit(draft, *args, **kwargs)
+        self.__dict__ = draft.__dict__
+        return self
+
+    return cast(Fit, fit_then_commit)
+
+
+def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -> Dataset:
+    """Check that the inputs belong together. X's values are left for the learner to judge."""
+    X = indexable_rows(X)
+    n_rows = count_rows(X)
+    if not 0 < n_rows <= MAX_ROWS:
+        raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {n_rows:,} samples")
+    targets = _target_array(y)
+    check_length("y", len(targets), n_rows)
+    return Dataset(X, targets, check_weights(sample_weight, n_rows), as_spans(spans, n_rows))
+
+
+def indexable_rows(X: Any) -> Any:
+    """X in a container whose rows can be taken by position."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if hasattr(X, "shape") and hasattr(X, "__getitem__") and len(X.shape):
+        return X
+    if hasattr(X, "take_rows"):
+        return X
+    rows = np.asarray(X)
+    if rows.ndim == 0:
+        raise TypeError(f"X must be an array or a table with one row a sample, got {X!r}")
+    return rows
+
+
+def _target_array(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    if sparse.issparse(y):
+        raise ValueError("y must be dense; sparse multilabel-indicator for y is not supported")
+    targets = np.asarray(y)
+    if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
+        raise ValueError(f"y must have one or two dimensions, got shape {targets.shape}")
+    if targets.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y")
+    if targets.dtype.kind in "fOmM":
+        bad = ~np.isfinite(targets) if targets.dtype.kind == "f" else pd.isna(targets)
+        refuse_rows("y", _any_in_row(bad), "contains NaN or infinity", targets)
+    return targets
+
+
+def _any_in_row(marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return marks if marks.ndim == 1 else marks.any(axis=1)
+
+
+def shape_targets(y: NDArray[Any], multi_output: bool = False) -> NDArray[Any]:
+    """y with one dimension, or two if it has several columns and the estimator takes them."""
+    return y if multi_output and y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
+
+
+def regression_targets(y: NDArray[Any], multi_output: bool = False) -> NDArray[np.float64]:
+    """A dataset's y as finite floats."""
+    try:
+        values = y.astype(np.float64, order="C", copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers for a regressor: {error}") from error
+    refuse_rows("y", _any_in_row(~np.isfinite(values)), "contains NaN or infinity", values)
+    return shape_targets(values, multi_output) if values.ndim > 1 else values
+
+
+def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The sorted classes of one column of labels, and each row's position among them."""
+    codes, seen = pd.factorize(y)
+    try:
+        order = np.argsort(seen)
+    except TypeError as error:
+        raise TypeError(f"y mixes labels that cannot be ordered: {error}") from error
+    classes = np.asarray(seen, dtype=y.dtype)[order]
+    if classes.dtype.kind in "fO":
+        check_classification_targets(classes[np.arange(len(classes)).repeat(3)])
+    return classes, np.argsort(order)[codes]

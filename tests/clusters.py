@@ -1,0 +1,19 @@
+from contextlib import contextmanager
+
+from distributed import Client, LocalCluster
+
+
+@contextmanager
+def loopback_client(n_workers, **options):
+    options = {"threads_per_worker": 1, "silence_logs": 50} | options
+    with (
+        LocalCluster(
+            n_workers=n_workers,
+            host="127.0.0.1",
+            protocol="tcp",
+            dashboard_address="127.0.0.1:0",
+            **options,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

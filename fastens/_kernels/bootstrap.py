@@ -1,0 +1,171 @@
+"""The sequential bootstrap, exactly, by rejection.
+
+Label j has weight mean(1 / (1 + c)) over its bars, where c counts the draws on a bar. Counts
+only grow, so a snapshot of them bounds every later weight. A proposal is a label and one of its
+segments, chosen by the snapshot; it is accepted with the segment's current mass over its
+snapshot mass.
+
+A snapshot is `prefix`, the running sum of the segments' masses, and `alias`, Walker's table of
+the labels. Masses are width * scale / (1 + c) rounded up to integers: their sums are exact on
+any timeline, and the acceptance test undoes the rounding. Current counts live in `tree`, a
+Fenwick tree of their differences. See `segments` for `edges` and `bounds`.
+"""
+
+import numpy as np
+from numba import float64, int32, int64, uint32, uint64
+from numpy.typing import NDArray
+
+from fastens._kernels.jit import kernel, reads, subroutine, writes
+from fastens._kernels.random import random_below, random_bits, random_unit
+
+Integers = NDArray[np.int64]
+Pairs = NDArray[np.uint32]
+Tree = NDArray[np.int32]
+
+_BATCH = 128  # Proposals are made in batches so that their cache misses overlap.
+_ONE = np.uint64(1)
+
+
+@subroutine(inline="always")
+def _add_draw(tree: Tree, low: int, high: int) -> None:
+    """Add 1 to segments `low` up to `high`. The two paths cancel from where they meet."""
+    up, down, size = int64(low) + 1, int64(high) + 1, len(tree)
+    while up < down and up < size:
+        tree[uint64(up)] += 1
+        up += up & -up
+    while down < up and down < size:
+        tree[uint64(down)] -= 1
+        down += down & -down
+
+
+@subroutine(inline="always")
+def _count(tree: Tree, segment: int) -> int:
+    node, count = uint64(segment) + _ONE, 0
+    while node:
+        count += tree[node]
+        node &= node - _ONE
+    return count
+
+
+@kernel(reads(uint32, 2), reads(int64), writes(int32))
+def add_draws(bounds: Pairs, labels: Integers, tree: Tree) -> None:
+    """Count `labels` as drawn."""
+    for label in labels:
+        _add_draw(tree, bounds[label, 0], bounds[label, 1])
+
+
+@subroutine()
+def _fill_alias(weights: NDArray[np.float64], total: float, alias: Pairs) -> None:
+    """Cell j keeps label j with probability alias[j, 0] / 2**32, else yields alias[j, 1]."""
+    n = len(weights)
+    order = np.empty(n, np.uint32)
+    n_light, to_mean_one = 0, n / total
+    for j in range(n):  # Light labels fill `order` from the front, heavy ones from the back.
+        weights[j] *= to_mean_one
+        order[uint64(n_light)] = order[uint64(n - 1 - j + n_light)] = j
+        n_light += weights[j] < 1
+        alias[j, 0], alias[j, 1] = 0, j
+    if n_light == n:
+        return
+    light, heavy = 0, n - 1
+    spare = weights[order[heavy]]
+    while heavy > n_light if spare < 1 else light < n_light:
+        if spare < 1:
+            cell, kept = order[uint64(heavy)], spare
+            heavy -= 1
+            spare += weights[order[uint64(heavy)]] - 1
+        else:
+            cell = order[uint64(light)]
+            kept = weights[cell]
+            light += 1
+            spare += kept - 1
+        alias[cell, 0], alias[cell, 1] = int64(kept * 2.0**32), order[uint64(heavy)]
+
+
+@kernel(reads(int64), reads(uint32, 2), reads(int32), float64, writes(int64), writes(uint32, 2))
+def take_snapshot(
+    edges: Integers, bounds: Pairs, tree: Tree, scale: float, prefix: Integers, alias: Pairs
+) -> None:
+    """Fill `prefix` and `alias` from the current counts."""
+    prefix[0] = 0
+    for node in range(1, len(edges)):  # First prefix[s + 1] holds the count of segment s.
+        prefix[node] = tree[node] + prefix[uint64(node & (node - 1))]
+    running = 0
+    for s in range(len(edges) - 1):
+        running += int64((edges[s + 1] - edges[s]) * scale / (1 + prefix[s + 1])) + 1
+        prefix[s + 1] = running
+    weights, total = np.empty(len(bounds)), 0.0
+    for j in range(len(bounds)):
+        low, high = bounds[j, 0], bounds[j, 1]
+        weights[j] = (prefix[high] - prefix[low]) / (edges[high] - edges[low])
+        total += weights[j]
+    _fill_alias(weights, total, alias)
+
+
+@subroutine()
+def _propose(
+    bounds: Pairs, prefix: Integers, alias: Pairs, seed: int, counter: int, n: int, batch: Integers
+) -> None:
+    """Put `n` labels in batch[0] and a segment of each in batch[1], using 3n random values."""
+    for i in range(n):
+        cell = uint64(random_below(seed, counter + i, len(alias)))
+        stays = random_bits(seed, counter + n + i) >> uint64(32) < alias[cell, 0]
+        other = alias[cell, 1]
+        batch[0, i] = cell if stays else other
+    widest = 0
+    for i in range(n):
+        label = uint64(batch[0, i])
+        batch[1, i] = bounds[label, 0]
+        batch[2, i] = int64(bounds[label, 1]) - bounds[label, 0]
+        widest = max(widest, batch[2, i])
+    for i in range(n):
+        below = prefix[uint64(batch[1, i])]
+        mass = prefix[uint64(batch[1, i] + batch[2, i])] - below
+        batch[3, i] = below + random_below(seed, counter + 2 * n + i, mass)
+    while widest > 1:  # Branch-free binary searches, in lockstep.
+        for i in range(n):
+            half = batch[2, i] >> 1
+            batch[1, i] += half * (prefix[uint64(batch[1, i] + half)] <= batch[3, i])
+            batch[2, i] -= half
+        widest -= widest >> 1
+
+
+@kernel(
+    *(reads(int64), reads(uint32, 2), reads(int64), reads(uint32, 2), float64),
+    *(writes(int32), int64, int64, int64, writes(int64)),
+)
+def draw_labels(
+    edges: Integers,
+    bounds: Pairs,
+    prefix: Integers,
+    alias: Pairs,
+    scale: float,
+    tree: Tree,
+    seed: int,
+    counter: int,
+    patience: int,
+    labels: Integers,
+) -> tuple[int, int]:
+    """Fill `labels`, or stop after about `patience` rejections. Returns draws and rejections.
+
+    Each proposal uses four values of the stream `seed`, from `counter` on.
+    """
+    batch, limits = np.empty((4, _BATCH), np.int64), np.empty(_BATCH)
+    drawn = rejected = 0
+    while drawn < len(labels) and rejected < patience:
+        n = min(_BATCH, len(labels) - drawn)
+        _propose(bounds, prefix, alias, seed, counter, n, batch)
+        for i in range(n):
+            s = uint64(batch[1, i])
+            bound = (prefix[s + _ONE] - prefix[s]) * random_unit(seed, counter + 3 * n + i)
+            limits[i] = (edges[s + _ONE] - edges[s]) * scale / bound
+        counter += 4 * n
+        for i in range(n):
+            if 1 + _count(tree, batch[1, i]) < limits[i]:
+                label = uint64(batch[0, i])
+                _add_draw(tree, bounds[label, 0], bounds[label, 1])
+                labels[drawn] = label
+                drawn += 1
+            else:
+                rejected += 1
+    return drawn, rejected

@@ -1,0 +1,153 @@
+"""The sequential bootstrap: draws that avoid the bars already drawn."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+
+from fastens._checks.limits import MAX_DRAWS
+from fastens._checks.rows import refuse_rows
+from fastens._checks.scalars import check_int
+from fastens._checks.seeds import child_seed, root_seed
+from fastens._kernels.bootstrap import add_draws, draw_labels, take_snapshot
+from fastens._kernels.jit import kernel_array
+from fastens.spans import Spans, as_spans
+from fastens.spans.segments import Segments
+
+_TOTAL_MASS = 2.0**62  # As much precision as int64 sums allow.
+_DRAWS_PER_CALL = 2**19  # Ctrl-C waits for a kernel.
+_LEAST_THREADED_SIZE = 500  # Smaller bags spend their time holding the GIL.
+
+
+class _Snapshot(NamedTuple):
+    prefix: NDArray[np.int64]
+    alias: NDArray[np.uint32]
+    scale: float
+
+
+class SequentialSampler:
+    """Draws bags from one set of spans. Threads may share it."""
+
+    def __init__(self, spans: Spans) -> None:
+        if not len(spans):
+            raise ValueError("spans is empty, so there is no label to draw")
+        segments = Segments(spans.first, spans.last)
+        self._edges, self._bounds = segments.edges, segments.bounds
+        scale = _TOTAL_MASS / int(self._edges[-1] - self._edges[0])
+        self._before_any_draw = self._snapshot(self._empty_tree(), scale)
+        # This many rejections cost about as much as a new snapshot.
+        self._patience = 200 + len(self._bounds) // 4 + len(self._edges) // 16
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state  # Arrays can reach a Dask worker misaligned.
+        self._edges = kernel_array(self._edges, np.int64)
+        self._bounds = kernel_array(self._bounds, np.uint32)
+        prefix, alias, scale = self._before_any_draw
+        aligned = kernel_array(prefix, np.int64), kernel_array(alias, np.uint32)
+        self._before_any_draw = _Snapshot(*aligned, scale)
+
+    def draw(
+        self, size: int, seed: int, warmup: NDArray[np.int64] | None = None
+    ) -> NDArray[np.int64]:
+        """`size` positions in the order drawn, starting with the valid positions `warmup`."""
+        labels, tree = np.empty(size, np.int64), self._empty_tree()
+        done = proposals = wasted = 0
+        if warmup is not None:
+            done = len(warmup)
+            labels[:done] = warmup
+            add_draws(self._bounds, warmup, tree)
+        snapshot = self._before_any_draw
+        while done < size:
+            if wasted >= self._patience:
+                scale = snapshot.scale * _TOTAL_MASS / int(snapshot.prefix[-1])
+                snapshot, wasted = self._snapshot(tree, scale), 0
+            stream = seed, 4 * proposals, self._patience - wasted
+            chunk = labels[done : done + _DRAWS_PER_CALL]
+            drawn, rejected = draw_labels(
+                self._edges, self._bounds, *snapshot, tree, *stream, chunk
+            )
+            done += drawn
+            wasted += rejected
+            proposals += drawn + rejected
+        return labels
+
+    def _empty_tree(self) -> NDArray[np.int32]:
+        return np.zeros(len(self._edges), np.int32)
+
+    def _snapshot(self, tree: NDArray[np.int32], scale: float) -> _Snapshot:
+        prefix, alias = np.empty_like(self._edges), np.empty_like(self._bounds)
+        take_snapshot(self._edges, self._bounds, tree, scale, prefix, alias)
+        return _Snapshot(prefix, alias, scale)
+
+
+def sequential_bootstrap(
+    spans: Any,
+    size: int | None = None,
+    *,
+    n_bags: int | None = None,
+    warmup: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+) -> NDArray[np.int64]:
+    """Draw labels with replacement, favouring those that overlap the earlier draws least.
+
+    Each draw picks a label with probability proportional to the mean, over its bars, of
+    1 / (1 + c), where c counts the bag's earlier draws that cover the bar.
+
+    Parameters
+    ----------
+    spans : Spans or pandas.Series
+        The labels' spans, or their ends indexed by their starts.
+    size : int, optional
+        Draws in a bag. By default, as many as there are labels.
+    n_bags : int, optional
+        Draw this many independent bags.
+    warmup : array-like of int, optional
+        The first draws of every bag. They count toward `size`.
+    random_state : int, RandomState or Generator, optional
+        Fixes the draws, whatever `n_jobs` is.
+    n_jobs : int, optional
+        Threads that draw bags. By default, one a core.
+
+    Returns
+    -------
+    ndarray of shape (size,) or (n_bags, size)
+        Row positions, in the order drawn.
+
+    References
+    ----------
+    M. Lopez de Prado, Advances in Financial Machine Learning, Wiley, 2018, chapter 4.
+    """
+    spans = as_spans(spans)
+    if spans is None:
+        raise TypeError("spans must be Spans or a pandas Series, got None")
+    size = len(spans) if size is None else check_int("size", size, 0, MAX_DRAWS)
+    count = 1 if n_bags is None else check_int("n_bags", n_bags, 1, MAX_DRAWS // max(size, 1))
+    if warmup is not None:
+        warmup = check_warmup(warmup, len(spans), size)
+    n_threads = effective_n_jobs(-1 if n_jobs is None else check_int("n_jobs", n_jobs, -(2**31)))
+    sampler, seed = SequentialSampler(spans), root_seed(random_state)
+    if n_bags is None:
+        return sampler.draw(size, child_seed(seed, 0), warmup)
+    bags = np.empty((count, size), np.int64)
+
+    def fill(bag: int) -> None:
+        bags[bag] = sampler.draw(size, child_seed(seed, bag), warmup)
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        list((pool.map if size >= _LEAST_THREADED_SIZE else map)(fill, range(count)))
+    return bags
+
+
+def check_warmup(warmup: Any, n_labels: int, size: int) -> NDArray[np.int64]:
+    """`warmup` as at most `size` positions of labels."""
+    positions = np.asarray(warmup)
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise TypeError("warmup must be a one-dimensional sequence of integer positions")
+    if len(positions) > size:
+        raise ValueError(f"warmup has {len(positions):,} draws, more than the size of {size:,}")
+    outside = (positions < 0) | (positions >= n_labels)
+    refuse_rows("warmup", outside, f"is not a position among {n_labels:,} labels", positions)
+    return kernel_array(positions, np.int64)

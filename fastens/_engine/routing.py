@@ -1,6 +1,5 @@
 """Finds the `fit` keywords that carry weights and spans to a learner, however it is wrapped."""
 
-import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,8 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
+
+from fastens.resampling.folds import takes_spans
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,6 @@ def _keywords(estimator: Any, name: str) -> tuple[str, ...]:
     if has_fit_parameter(estimator, name):
         return (name,)
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # A parameter search.
-        split = getattr(estimator.cv, "split", None)
-        purges = name == "spans" and split is not None and _has_argument(split, "spans")
+        purges = name == "spans" and takes_spans(estimator.cv)
         return _keywords(estimator.estimator, name) + (("groups",) if purges else ())
     return ()
-
-
-def _has_argument(function: Any, name: str) -> bool:
-    return name in inspect.signature(function).parameters

@@ -1,0 +1,124 @@
+"""Bagging's members for any scikit-learn learner or Pipeline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import validate_data
+
+from fastens._engine.dataset import Dataset, count_rows, take_features, take_rows
+from fastens._engine.members import Trainer, predict_member
+from fastens._engine.runner import map_row_chunks, run_locally
+from fastens._engine.threads import raise_if_cancelled, thread_count
+from fastens.ensemble.kernel_svm import with_fast_kernel
+from fastens.ensemble.learner import Ballot
+from fastens.resampling.plan import Draw
+
+# Members whose ballots are held at once when they, not the rows, are spread over threads.
+MEMBERS_AT_ONCE = 32
+
+
+class AnyLearner:
+    """Gives each member a copy of its drawn rows, and leaves X's values for it to judge."""
+
+    def __init__(self, estimator: Any, ballot: Ballot) -> None:
+        self._trainer = Trainer(estimator, allow_one_class=True)
+        self._ballot = ballot
+        self._keeps_frames = False
+
+    @property
+    def takes_weights(self) -> bool:
+        return self._trainer.takes_weights
+
+    def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
+        is_frame = hasattr(X, "columns")
+        if reset and is_frame:
+            # Pipelines may pick columns by name, and some learners read text or categories.
+            self._keeps_frames = isinstance(self._trainer.template, Pipeline) or not _numeric(X)
+        if is_frame and self._keeps_frames and count_rows(X):
+            return validate_data(ensemble, X, reset=reset, skip_check_array=True)
+        return validate_data(
+            ensemble,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype="numeric" if is_frame else None,
+            ensure_all_finite=False,
+        )
+
+    def prepare(self, data: Dataset, n_jobs: int | None) -> Dataset:
+        return data
+
+    def __call__(self, data: Dataset, draw: Draw) -> Any:
+        return self._trainer(data, draw)
+
+    def committee(
+        self, members: Sequence[Any], features: Sequence[NDArray[np.intp] | None]
+    ) -> "AnyCommittee":
+        return AnyCommittee(list(members), list(features), self._ballot)
+
+
+class AnyCommittee:
+    """Asks each member in turn, a chunk of rows at a time."""
+
+    def __init__(
+        self, members: list[Any], features: list[NDArray[np.intp] | None], ballot: Ballot
+    ) -> None:
+        self.members = members
+        self._features = features
+        self._ballot = ballot
+
+    def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
+        sums = map_row_chunks(lambda chunk: self._sums(chunk, n_jobs), X, n_jobs)
+        return sums / len(self.members)
+
+    def held_out_sums(self, X: Any, held_out: NDArray[np.bool_]) -> NDArray[np.float64]:
+        sums = np.zeros((count_rows(X), self._ballot.width))
+        for index, marks in enumerate(held_out):
+            raise_if_cancelled()
+            rows = np.flatnonzero(marks)
+            if len(rows):
+                sums[rows] += self._cast(index, take_rows(X, rows))
+        return sums
+
+    def _sums(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
+        sums = np.zeros((count_rows(X), self._ballot.width))
+        for first in range(0, len(self.members), MEMBERS_AT_ONCE):
+            for ballot in run_locally(
+                lambda offset: self._cast(first + offset, X),  # noqa: B023
+                min(MEMBERS_AT_ONCE, len(self.members) - first),
+                thread_count(n_jobs),
+            ):
+                sums += ballot
+        return sums
+
+    def _cast(self, index: int, X: Any) -> NDArray[Any]:
+        """One member's ballot, rows x width."""
+        member, X = with_fast_kernel(
+            self.members[index], _untouchable(take_features(X, self._features[index]))
+        )
+        if self._ballot.n_classes is None:
+            return predict_member(member, X).reshape(-1, self._ballot.width)
+        classes = np.arange(self._ballot.width)
+        if self._ballot.hard or not hasattr(member, "predict_proba"):
+            return np.asarray(predict_member(member, X).reshape(-1, 1) == classes)
+        return predict_member(member, X, "predict_proba", classes)
+
+
+def _numeric(frame: Any) -> bool:
+    return all(
+        dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
+        for dtype in frame.dtypes
+    )
+
+
+def _untouchable(X: Any) -> Any:
+    """X such that a step with `copy=False` cannot change the caller's data."""
+    if isinstance(X, np.ndarray):
+        X = X.view()
+        X.flags.writeable = False
+        return X
+    return X.copy() if isinstance(X, pd.DataFrame) or hasattr(X, "nnz") else X

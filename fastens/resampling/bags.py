@@ -1,0 +1,153 @@
+"""The plan of a bagged ensemble: each member's rows and features, from its index alone."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastens._checks.limits import MAX_DRAWS
+from fastens._checks.scalars import check_int, check_real, is_int
+from fastens._checks.seeds import child_seed
+from fastens.resampling.plan import Draw
+from fastens.resampling.pool import Pool, choose
+from fastens.resampling.rotation import Rotation
+from fastens.spans import Spans
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Class weights that even out the classes of a member's pool, or of its bag."""
+
+    labels: NDArray[Any]  # Class numbers, rows x outputs.
+    per_bag: bool
+
+    def factors(self, rows: Any, weights: NDArray[Any] | None) -> NDArray[np.float64]:
+        """For each of `rows`: total weight / (classes present x its class's weight)."""
+        factors = np.float64(1)
+        for column in self.labels[rows].T:
+            totals = np.bincount(column, weights)
+            factors = factors * totals.sum() / (np.count_nonzero(totals) * totals[column])
+        return np.asarray(factors)
+
+
+@dataclass(frozen=True)
+class BagPlan:
+    """Bags for the members numbered in `members`. Rows of zero weight are never drawn."""
+
+    members: range
+    seed: int
+    n_rows: int
+    bag_size: int
+    bootstrap: bool = True
+    weights: NDArray[np.float64] | None = None
+    spans: Spans | None = None  # Given for sequential draws only.
+    rotation: Rotation | None = None
+    balance: Balance | None = None
+    weighted_fit: bool = True  # Whether the learner takes weights.
+    n_features: int = 1
+    n_member_features: int = 1
+    bootstrap_features: bool = False
+    _pools: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getitem__(self, index: int) -> Draw:
+        seed = child_seed(self.seed, self.members[index])
+        pool_rows, pool = self._pool(self._turn(index))
+        positions, counts, weights = pool.draw(
+            self.bag_size, self.bootstrap, self.weighted_fit, child_seed(seed, 0)
+        )
+        rows = positions if pool_rows is None else pool_rows[positions]
+        draw = Draw(rows, counts, weights, self.features(index), seed=child_seed(seed, 1))
+        if self.balance is not None and self.balance.per_bag:
+            factors = self.balance.factors(rows, counts)
+            base = draw.fit_weights(None)
+            return replace(draw, weights=factors if base is None else base * factors)
+        return draw
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pools": {}}
+
+    def features(self, index: int) -> NDArray[np.intp] | None:
+        """The member's columns, or None for all of them."""
+        if self.n_member_features == self.n_features and not self.bootstrap_features:
+            return None
+        seed = child_seed(child_seed(self.seed, self.members[index]), 2)
+        if self.bootstrap_features:
+            generator = np.random.default_rng(seed)
+            return np.sort(generator.integers(self.n_features, size=self.n_member_features))
+        return choose(self.n_features, self.n_member_features, seed)
+
+    def held_out(self, index: int) -> NDArray[np.bool_]:
+        """The rows that the member may score: its blocks, or else all that it did not draw."""
+        if self.rotation is not None:
+            return self.rotation.held_out(self._turn(index))
+        unseen = np.ones(self.n_rows, bool)
+        unseen[self[index].rows] = False
+        return unseen
+
+    def _turn(self, index: int) -> int:
+        return 0 if self.rotation is None else self.members[index] % self.rotation.n_turns
+
+    def _pool(self, turn: int) -> tuple[NDArray[np.intp] | None, Pool]:
+        if turn not in self._pools:  # Threads that race here build equal pools.
+            rows = self._drawable_rows(turn)
+            where = slice(None) if rows is None else rows
+            weights = None if self.weights is None else self.weights[where]
+            if self.balance is not None and not self.balance.per_bag:
+                factors = self.balance.factors(where, weights)
+                weights = factors if weights is None else weights * factors
+            spans = None if self.spans is None else self.spans[where]
+            size = self.n_rows if rows is None else len(rows)
+            self._pools[turn] = rows, Pool(size, weights, spans)
+        return self._pools[turn]  # type: ignore[no-any-return]
+
+    def _drawable_rows(self, turn: int) -> NDArray[np.intp] | None:
+        """None stands for all rows."""
+        drawable = None if self.weights is None else self.weights > 0
+        if self.rotation is not None:
+            unpurged = self.rotation.drawable(turn)
+            drawable = unpurged if drawable is None else drawable & unpurged
+            if not drawable.any():
+                first = int(np.argmax(self.rotation.held_out(turn)))
+                raise ValueError(
+                    "the purge leaves nothing to train on: every row of positive weight overlaps "
+                    f"the held-out blocks (from row {first}) or their embargo; use shorter "
+                    "spans, a shorter embargo or oob_score=False"
+                )
+        return None if drawable is None or drawable.all() else np.flatnonzero(drawable)
+
+
+def bag_size(
+    max_samples: Any,
+    n_rows: int,
+    weights: NDArray[np.float64] | None,
+    spans: Spans | None,
+    bootstrap: bool,
+) -> int:
+    """How many rows a member draws. Only rows of positive weight count as present."""
+    n_present = n_rows if weights is None else int(np.count_nonzero(weights))
+    if max_samples is None:
+        return n_present
+    if isinstance(max_samples, str):
+        if max_samples != "uniqueness":
+            raise ValueError(
+                f"max_samples must be a count, a fraction or 'uniqueness', got {max_samples!r}"
+            )
+        if spans is None:
+            raise ValueError("max_samples='uniqueness' needs spans; pass them to fit")
+        present = spans if weights is None else spans[np.flatnonzero(weights)]
+        max_samples = min(1.0, float(present.uniqueness().mean()))
+    return share_of("max_samples", max_samples, n_present, MAX_DRAWS if bootstrap else n_present)
+
+
+def share_of(name: str, value: Any, total: int, most: int) -> int:
+    """A count, or a fraction of `total` rounded down to no less than one."""
+    if is_int(value):
+        return check_int(name, value, 1, most)
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a count or a fraction, got {value!r}")
+    return max(1, int(check_real(name, value, 0, most / total, "(]") * total))

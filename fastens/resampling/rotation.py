@@ -1,0 +1,37 @@
+"""The blocks of time that members take turns to hold out for a leak-free score."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastens.resampling.time_blocks import time_blocks
+from fastens.spans import Spans
+
+N_BLOCKS = 10
+N_TURNS = 5
+
+
+class Rotation:
+    """Ten blocks dealt at random into five turns. Member i takes turn i modulo five."""
+
+    def __init__(self, spans: Spans, embargo: Any, seed: int) -> None:
+        n_blocks = min(N_BLOCKS, len(np.unique(spans.first)))
+        if n_blocks < 2:
+            raise ValueError(
+                "oob_score with spans holds out blocks of time, but all labels start together"
+            )
+        self.n_turns = min(N_TURNS, n_blocks)
+        self.block_of_row = time_blocks(spans, n_blocks).astype(np.uint8)
+        self._turn_of_block = np.random.default_rng(seed).permutation(n_blocks) % self.n_turns
+        self._purged_in_turn = np.zeros(len(spans), np.uint8)  # One bit a turn.
+        for turn in range(self.n_turns):
+            purged = spans.overlaps(np.flatnonzero(self.held_out(turn)), embargo)
+            self._purged_in_turn |= purged.astype(np.uint8) << turn
+
+    def held_out(self, turn: int) -> NDArray[np.bool_]:
+        return np.asarray((self._turn_of_block == turn)[self.block_of_row])
+
+    def drawable(self, turn: int) -> NDArray[np.bool_]:
+        """Rows that overlap nothing held out in this turn, embargo included."""
+        return np.asarray(self._purged_in_turn & (1 << turn) == 0)

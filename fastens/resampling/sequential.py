@@ -1,16 +1,15 @@
 """The sequential bootstrap: draws that avoid the bars already drawn."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import NDArray
 
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
+from fastens._engine.threads import raise_if_cancelled, run_on_threads, thread_count
 from fastens._kernels.bootstrap import add_draws, draw_labels, take_snapshot
 from fastens._kernels.jit import kernel_array
 from fastens.spans import Spans, as_spans
@@ -60,6 +59,7 @@ class SequentialSampler:
             add_draws(self._bounds, warmup, tree)
         snapshot = self._before_any_draw
         while done < size:
+            raise_if_cancelled()
             if wasted >= self._patience:
                 scale = snapshot.scale * _TOTAL_MASS / int(snapshot.prefix[-1])
                 snapshot, wasted = self._snapshot(tree, scale), 0
@@ -127,7 +127,7 @@ def sequential_bootstrap(
     count = 1 if n_bags is None else check_int("n_bags", n_bags, 1, MAX_DRAWS // max(size, 1))
     if warmup is not None:
         warmup = check_warmup(warmup, len(spans), size)
-    n_threads = effective_n_jobs(-1 if n_jobs is None else check_int("n_jobs", n_jobs, -(2**31)))
+    n_threads = thread_count(n_jobs)
     sampler, seed = SequentialSampler(spans), root_seed(random_state)
     if n_bags is None:
         return sampler.draw(size, child_seed(seed, 0), warmup)
@@ -136,8 +136,7 @@ def sequential_bootstrap(
     def fill(bag: int) -> None:
         bags[bag] = sampler.draw(size, child_seed(seed, bag), warmup)
 
-    with ThreadPoolExecutor(n_threads) as pool:
-        list((pool.map if size >= _LEAST_THREADED_SIZE else map)(fill, range(count)))
+    run_on_threads(fill, count, n_threads if size >= _LEAST_THREADED_SIZE else 1)
     return bags
 
 

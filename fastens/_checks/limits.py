@@ -11,3 +11,8 @@ MAX_NEEDED_VOTERS = 10**8  # Past this, one more voter changes accuracy by less 
 MAX_TABLE_CELLS = 2**29  # 4 GiB of float64.
 MAX_BAR_NUMBER = 2**62 - 1
 MAX_LISTED_BARS = 10**9  # Only `Spans.concurrency` holds a value for every bar.
+
+# Boosting squares its inputs and multiplies them by the learning rate; neither may overflow.
+MAX_MAGNITUDE = 1e100
+MAX_LEARNING_RATE = 1e100
+MAX_KNOTS = 200

@@ -1,0 +1,55 @@
+"""Checks of the settings and inputs of boosted models."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import validate_data
+
+from fastens._checks.limits import MAX_LEARNING_RATE, MAX_MAGNITUDE, MAX_MEMBERS
+from fastens._checks.rows import refuse_rows
+from fastens._checks.scalars import check_int, check_real
+from fastens.boosting.losses import Floats
+
+
+def check_rounds(n_estimators: Any, learning_rate: Any) -> tuple[int, float]:
+    return (
+        check_int("n_estimators", n_estimators, 1, MAX_MEMBERS),
+        check_real("learning_rate", learning_rate, 0, MAX_LEARNING_RATE, ends="(]"),
+    )
+
+
+def float_features(model: Any, X: Any, reset: bool) -> Floats:
+    """X as finite, aligned floats, in whichever memory order it came."""
+    values = validate_data(model, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    if not (finite := np.isfinite(values)).all():
+        refuse_cells(model, ~finite, "contains NaN or infinity")
+    return np.require(values, requirements="A")
+
+
+def refuse_missing(model: Any, X: Any, learner: Any) -> None:
+    """Name the first missing value, if any, of an X that `learner` has just refused."""
+    refuse_cells(
+        model, np.asarray(pd.isna(X)), f"contains NaN, which {type(learner).__name__} refuses,"
+    )
+
+
+def refuse_cells(model: Any, bad: np.ndarray, cause: str) -> None:
+    """Raise a ValueError that names the column and row of the first cell marked in `bad`."""
+    if bad.any():
+        column = int(bad.any(axis=0).argmax())
+        refuse_rows(column_name(model, column), bad[:, column], cause)
+
+
+def column_name(model: Any, column: int) -> str:
+    names = getattr(model, "feature_names_in_", None)
+    return f"X column {column if names is None else repr(names[column])}"
+
+
+def check_units(name: str, low: float, high: float, tiny_is_fine: bool = False) -> None:
+    """Refuse values whose squares would overflow, or whose differences' squares would vanish."""
+    if max(-low, high) > MAX_MAGNITUDE or (not tiny_is_fine and 0 < high - low < 1 / MAX_MAGNITUDE):
+        raise ValueError(
+            f"{name} runs from {low:g} to {high:g}; rescale it to lie within {MAX_MAGNITUDE:g} "
+            f"of zero and to span at least {1 / MAX_MAGNITUDE:g}"
+        )

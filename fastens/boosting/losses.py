@@ -1,0 +1,82 @@
+"""The losses that gradient boosting descends, each bound to its rows' targets and weights."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Loss(ABC):
+    """A weighted mean loss. Weights are None or have mean 1."""
+
+    # The negative gradient that a round follows is this many times the residual.
+    step_scale = 1.0
+
+    def __init__(self, y: Floats, weights: Floats | None) -> None:
+        self.y, self.weights = y, weights
+        self.residuals = np.empty(len(y))
+
+    @abstractmethod
+    def best_constant(self) -> float:
+        """The score with the least loss among those that all rows share."""
+
+    @abstractmethod
+    def evaluate(self, scores: Floats) -> float:
+        """The loss at `scores`. It also sets `residuals` to y less its prediction."""
+
+    def _mean(self, values: Floats) -> float:
+        return float(values.sum() if self.weights is None else values @ self.weights) / len(values)
+
+
+class SquaredError(Loss):
+    """mboost's Gaussian family."""
+
+    def best_constant(self) -> float:
+        # The mean of a constant y must not leave rounding errors to be fitted.
+        return float(np.clip(self._mean(self.y), self.y.min(), self.y.max()))
+
+    def evaluate(self, scores: Floats) -> float:
+        residuals = np.subtract(self.y, scores, out=self.residuals)
+        return float(weighted(residuals, self.weights) @ residuals) / len(residuals)
+
+
+class LogLoss(Loss):
+    """mboost's Binomial family, for y of 0 or 1, with scores in whole log-odds."""
+
+    # mboost differentiates a base-2 loss with respect to half the log-odds.
+    step_scale = 4 / math.log(2)
+
+    def __init__(self, y: Floats, weights: Floats | None) -> None:
+        super().__init__(y, weights)
+        self._signs = 2 * y - 1
+        self._buffer = np.empty(len(y))
+
+    def best_constant(self) -> float:
+        share = min(max(self._mean(self.y), 1e-15), 1 - 1e-15)  # A fold may lack a class.
+        return math.log(share / (1 - share))
+
+    def evaluate(self, scores: Floats) -> float:
+        # NumPy's exp and log are vectorised, unlike Numba's. The clip is mboost's.
+        margins = np.multiply(scores, self._signs, out=self.residuals)
+        np.clip(np.negative(margins, out=margins), -72.0, 72.0, out=margins)
+        odds_against = np.exp(margins, out=margins)
+        inverse_chance = np.add(odds_against, 1.0, out=self._buffer)
+        self.residuals /= inverse_chance
+        self.residuals *= self._signs
+        return self._mean(np.log(inverse_chance, out=inverse_chance))
+
+
+def weighted(values: Floats, weights: Floats | None) -> Floats:
+    """`values` times `weights` along the last axis; `values` itself without weights."""
+    return values if weights is None else values * weights
+
+
+def mean_one(weights: Floats | None) -> Floats | None:
+    """The weights scaled to mean 1, without overflow."""
+    if weights is None:
+        return None
+    scaled = weights / weights.max()
+    return scaled / scaled.mean()

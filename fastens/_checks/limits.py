@@ -16,3 +16,4 @@ MAX_LISTED_BARS = 10**9  # Only `Spans.concurrency` holds a value for every bar.
 MAX_MAGNITUDE = 1e100
 MAX_LEARNING_RATE = 1e100
 MAX_KNOTS = 200
+MAX_PERIODS = 50_000_000  # Calendar periods, missing ones included, and origins of a rolling plan.

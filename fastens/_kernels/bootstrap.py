@@ -8,7 +8,8 @@ snapshot mass.
 A snapshot is `prefix`, the running sum of the segments' masses, and `alias`, Walker's table of
 the labels. Masses are width * scale / (1 + c) rounded up to integers: their sums are exact on
 any timeline, and the acceptance test undoes the rounding. Current counts live in `tree`, a
-Fenwick tree of their differences. See `segments` for `edges` and `bounds`.
+Fenwick tree of their differences. Segment s is the bars from edges[s] up to edges[s + 1], and
+label j covers the segments from bounds[j, 0] up to bounds[j, 1].
 """
 
 import numpy as np

@@ -1,8 +1,8 @@
 """Sums over labels, in time that follows the labels and not the bars.
 
 The labels' first bars and the bars just past their last are the `edges`. Segment s is the bars
-from edges[s] up to edges[s + 1]; all of them lie in the same labels. Label j covers segments
-bounds[j, 0] up to bounds[j, 1].
+from edges[s] up to edges[s + 1]; all of them lie in the same labels. `first` and `last`, both
+included, are bars until `rank_edges` and segments after it.
 """
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import kernel, reads, subroutine, writes
 
 Bars = NDArray[np.int64]
-Bounds = NDArray[np.uint32]
 Floats = NDArray[np.float64]
 
 
@@ -44,49 +43,49 @@ def mark_edges(first: Bars, last: Bars, origin: int, bitmap: NDArray[np.uint64])
     return total
 
 
-@kernel(reads(int64), reads(int64), int64, reads(uint64, 2), writes(int64), writes(uint32, 2))
+@kernel(reads(int64), reads(int64), int64, reads(uint64, 2), writes(int64), writes(int64, 2))
 def rank_edges(
-    first: Bars, last: Bars, origin: int, bitmap: NDArray[np.uint64], edges: Bars, bounds: Bounds
+    first: Bars, last: Bars, origin: int, bitmap: NDArray[np.uint64], edges: Bars, ranks: Bars
 ) -> None:
-    """Fill `edges` and `bounds` from the marks."""
+    """Fill `edges` from the marks, and the rows of `ranks` with each label's two edges."""
     for j in range(len(first)):
         for side in range(2):
             edge = last[j] + 1 if side else first[j]
             word, bit = _word_and_bit(edge - origin)
             rank = bitmap[word, 1] + _count_bits(bitmap[word, 0] & (bit - uint64(1)))
-            bounds[j, side] = rank
+            ranks[side, j] = rank
             edges[rank] = edge
 
 
-@kernel(reads(uint32, 2), writes(uint32))
-def count_cover(bounds: Bounds, cover: NDArray[np.uint32]) -> None:
-    """Fill the zeroed `cover`, one entry an edge, with the labels over each segment."""
-    for j in range(len(bounds)):
-        cover[bounds[j, 0]] += 1
-        cover[bounds[j, 1]] -= 1
+@kernel(reads(int64), reads(int64), writes(uint32))
+def count_cover(first: Bars, last: Bars, cover: NDArray[np.uint32]) -> None:
+    """Fill the zeroed `cover`, which has one spare entry, with the labels over each segment."""
+    for j in range(len(first)):
+        cover[uint64(first[j])] += 1
+        cover[uint64(last[j] + 1)] -= 1
     running = uint32(0)
     for s in range(len(cover)):
         running = uint32(running + cover[s])
         cover[s] = running
 
 
-@kernel(reads(float64), reads(uint32), reads(uint32, 2), writes(float64, 2), writes(float64))
+@kernel(reads(int64), reads(int64), reads(uint32), writes(float64, 2), writes(float64))
 def sum_shares(
-    amounts: Floats, cover: NDArray[np.uint32], bounds: Bounds, prefix: Floats, sums: Floats
+    first: Bars, last: Bars, cover: NDArray[np.uint32], work: Floats, sums: Floats
 ) -> None:
     """Share each segment's amount equally among its labels, and add up each label's shares.
 
-    Each prefix sum carries its rounding error (Knuth's two-sum), so that a small difference
-    far along the timeline keeps full precision.
+    The amounts come in work[0, 1:] and turn into prefix sums. work[1] gets their rounding
+    errors (Knuth's two-sum), so that a label far along the timeline is as precise as the first.
     """
-    total = error = prefix[0, 0] = prefix[0, 1] = 0.0
-    for s in range(len(amounts)):
-        share = amounts[s] / cover[s] if cover[s] else 0.0
+    total = error = work[0, 0] = work[1, 0] = 0.0
+    for s in range(len(cover)):
+        share = work[0, s + 1] / cover[s] if cover[s] else 0.0
         rounded = total + share
         added = rounded - total
         error += (total - (rounded - added)) + (share - added)
         total = rounded
-        prefix[s + 1, 0], prefix[s + 1, 1] = total, error
-    for j in range(len(bounds)):
-        low, high = bounds[j, 0], bounds[j, 1]
-        sums[j] = (prefix[high, 0] - prefix[low, 0]) + (prefix[high, 1] - prefix[low, 1])
+        work[0, s + 1], work[1, s + 1] = total, error
+    for j in range(len(first)):
+        low, high = uint64(first[j]), uint64(last[j] + 1)
+        sums[j] = (work[0, high] - work[0, low]) + (work[1, high] - work[1, low])

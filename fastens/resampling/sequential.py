@@ -33,7 +33,8 @@ class SequentialSampler:
         if not len(spans):
             raise ValueError("spans is empty, so there is no label to draw")
         segments = Segments(spans.first, spans.last)
-        self._edges, self._bounds = segments.edges, segments.bounds
+        self._edges, self._bounds = segments.edges, np.empty((len(spans), 2), np.uint32)
+        self._bounds[:, 0], self._bounds[:, 1] = segments.first, segments.last + 1
         scale = _TOTAL_MASS / int(self._edges[-1] - self._edges[0])
         self._before_any_draw = self._snapshot(self._empty_tree(), scale)
         # This many rejections cost about as much as a new snapshot.
@@ -62,6 +63,7 @@ class SequentialSampler:
             raise_if_cancelled()
             if wasted >= self._patience:
                 scale = snapshot.scale * _TOTAL_MASS / int(snapshot.prefix[-1])
+                del snapshot  # Two at once would raise peak memory by a fifth.
                 snapshot, wasted = self._snapshot(tree, scale), 0
             stream = seed, 4 * proposals, self._patience - wasted
             chunk = labels[done : done + _DRAWS_PER_CALL]

@@ -7,9 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._checks.rows import check_length, refuse_rows
-from fastens.spans.segments import Segments
-
-Rows = NDArray[np.intp] | slice
+from fastens.spans.segments import Rows, Segments
 
 
 def as_prices(close: Any) -> NDArray[np.float64]:
@@ -56,9 +54,7 @@ def attributed_returns(
 ) -> NDArray[np.float64]:
     """Each label's sum of log return / concurrency. A bar with no price before it returns 0."""
     segments = Segments(first, last)
-    before = np.maximum(segments.edges - 1, 0)
-    sums = np.empty(len(first))
-    lacks_price = np.zeros(len(first), bool)
+    lacks_price, parts = np.zeros(len(first), bool), []
     for column, rows in columns.items():
         price = prices[:, column]
         missing = np.isnan(price)
@@ -66,11 +62,11 @@ def attributed_returns(
             gaps = np.concatenate([[0], np.cumsum(missing)])
             lacks_price[rows] = gaps[last[rows] + 1] > gaps[first[rows]]
             price = pd.Series(price).bfill().fillna(1.0).to_numpy()
-        at_edges = price[before]
-        with np.errstate(over="ignore", divide="ignore"):
-            returns = at_edges[1:] / at_edges[:-1]
-            np.log(returns, out=returns)
-        sums[rows] = segments.shares(returns, rows)
+        parts.append(segments.return_sums(price, rows))
+    sums = parts[0]
+    if len(parts) > 1:
+        sums = np.empty(len(first))
+        sums[np.concatenate(list(columns.values()))] = np.concatenate(parts)
     refuse_rows("close", lacks_price, "is missing (NaN) on a bar of the label")
     refuse_rows("close", ~np.isfinite(sums), "has a return too large to represent for the label")
     return sums

@@ -1,5 +1,6 @@
 """The timeline cut at every label's two ends, so that cost follows labels and not bars."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,43 +9,78 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.segments import count_cover, mark_edges, rank_edges, sum_shares
 
-# On sparser timelines a bitmap of the bars would outweigh the labels, so edges are sorted.
+# With few bars a label, every bar is a segment. With many, a bitmap of the bars would outweigh
+# the labels, so the edges are sorted.
+_DENSE_BARS_PER_LABEL = 2
 _BITMAP_BARS_PER_LABEL = 256
+
+Bars = NDArray[np.int64]
+Rows = NDArray[np.intp] | slice
 
 
 class Segments:
     """Runs of bars that lie in the same labels, for at least one label.
 
     Segment s is the bars from `edges[s]` up to `edges[s + 1]`. Label j covers the segments from
-    `bounds[j, 0]` up to `bounds[j, 1]`.
+    `first[j]` to `last[j]`, both included.
     """
 
-    def __init__(self, first: NDArray[np.int64], last: NDArray[np.int64]) -> None:
-        first, last = kernel_array(first, np.int64), kernel_array(last, np.int64)
-        origin = int(first.min())
-        extent = int(last.max()) + 1 - origin
-        if extent <= _BITMAP_BARS_PER_LABEL * len(first):
-            bitmap = np.zeros((extent // 64 + 1, 2), np.uint64)
-            self.edges = np.empty(mark_edges(first, last, origin, bitmap), np.int64)
-            self.bounds = np.empty((len(first), 2), np.uint32)
-            rank_edges(first, last, origin, bitmap, self.edges, self.bounds)
-        else:
-            ends = np.column_stack([first, last + 1])
-            self.edges, ranks = np.unique(ends, return_inverse=True)
-            self.bounds = ranks.reshape(-1, 2).astype(np.uint32)
+    def __init__(self, first: Bars, last: Bars) -> None:
+        self.first, self.last = kernel_array(first, np.int64), kernel_array(last, np.int64)
+        self._count = int(last.max()) + 1
+        self._edges = None
+        if self._count > _DENSE_BARS_PER_LABEL * len(first):
+            self._edges, (self.first, self.last) = _ranked_edges(self.first, self.last, self._count)
+            self.last -= 1
+            self._count = len(self._edges) - 1
+
+    @property
+    def edges(self) -> Bars:
+        return np.arange(self._count + 1) if self._edges is None else self._edges
+
+    def inverse_concurrency_sums(self) -> NDArray[np.float64]:
+        """Each label's sum of 1 / concurrency over its bars."""
+        widths = 1 if self._edges is None else np.diff(self._edges)
+        return self._shares(lambda amounts: np.copyto(amounts, widths), slice(None))
+
+    def return_sums(self, prices: NDArray[np.float64], rows: Rows) -> NDArray[np.float64]:
+        """For the labels in `rows`, the sum of log return / concurrency. Bar 0 returns 0."""
+        opening = prices[0 if self._edges is None else max(self._edges[0] - 1, 0)]
+        closing = prices[slice(self._count) if self._edges is None else self._edges[1:] - 1]
+
+        def fill(returns: NDArray[np.float64]) -> None:
+            returns[0] = closing[0] / opening
+            np.divide(closing[1:], closing[:-1], out=returns[1:])
+            np.log(returns, out=returns)
+
+        with np.errstate(over="ignore", divide="ignore"):
+            return self._shares(fill, rows)
 
     @cached_property
-    def cover(self) -> NDArray[np.uint32]:
-        """The number of labels over each segment."""
-        cover = np.zeros(len(self.edges), np.uint32)
-        count_cover(self.bounds, cover)
+    def _cover(self) -> NDArray[np.uint32]:
+        cover = np.zeros(self._count + 1, np.uint32)
+        count_cover(self.first, self.last, cover)
         return cover[:-1]
 
-    def shares(
-        self, amounts: NDArray[np.float64], rows: NDArray[np.intp] | slice = slice(None)
+    def _shares(
+        self, fill: Callable[[NDArray[np.float64]], None], rows: Rows
     ) -> NDArray[np.float64]:
-        """For the labels in `rows`, the sum over their segments of amount / concurrency."""
-        bounds = self.bounds[rows]
-        sums = np.empty(len(bounds))
-        sum_shares(amounts, self.cover, bounds, np.empty((len(self.edges), 2)), sums)
+        """`fill` writes the segments' amounts in place: fresh memory costs more than the sums."""
+        first, last = self.first[rows], self.last[rows]
+        work, sums = np.empty((2, self._count + 1)), np.empty(len(first))
+        fill(work[0, 1:])
+        sum_shares(first, last, self._cover, work, sums)
         return sums
+
+
+def _ranked_edges(first: Bars, last: Bars, stop: int) -> tuple[Bars, Bars]:
+    """The distinct values of `first` and `last + 1`, and the rank of each of those among them."""
+    origin = int(first.min())
+    if stop - origin > _BITMAP_BARS_PER_LABEL * len(first):
+        edges, ranks = np.unique(np.concatenate([first, last + 1]), return_inverse=True)
+        return edges, ranks.reshape(2, -1)
+    bitmap = np.zeros(((stop - origin) // 64 + 1, 2), np.uint64)
+    edges = np.empty(mark_edges(first, last, origin, bitmap), np.int64)
+    ranks = np.empty((2, len(first)), np.int64)
+    rank_edges(first, last, origin, bitmap, edges, ranks)
+    return edges, ranks

@@ -154,8 +154,7 @@ class Spans:
         """
         if not len(self):
             return np.empty(0)
-        segments = Segments(self.first, self.last)
-        shares = segments.shares(np.diff(segments.edges).astype(np.float64))
+        shares = Segments(self.first, self.last).inverse_concurrency_sums()
         shares /= self.last - self.first + 1
         return np.minimum(shares, 1.0, out=shares)
 

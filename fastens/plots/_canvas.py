@@ -1,6 +1,7 @@
 """What every plot shares: axes, colours, and labels that stay literal."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -34,7 +35,7 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def legend(ax: Axes, entries: Iterable[tuple[Artist, object]], **options: object) -> None:
+def legend(ax: Axes, entries: Iterable[tuple[Artist, object]], **options: Any) -> None:
     """A legend of (artist, name) pairs. Matplotlib would drop names that start with `_`."""
     artists, names = zip(*entries, strict=True)
     box = ax.legend(artists, ["name"] * len(names), **({"frameon": False} | options))

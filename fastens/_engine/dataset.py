@@ -35,8 +35,12 @@ def count_rows(X: Any) -> int:
 def take_rows(X: Any, rows: NDArray[np.intp] | slice) -> Any:
     """The rows of X at these positions, in the same kind of container."""
     if isinstance(X, np.ndarray):
-        # `take` is faster than indexing on C-ordered rows, but copies any other array whole.
-        return X.take(rows, 0) if X.flags.c_contiguous and not isinstance(rows, slice) else X[rows]
+        if isinstance(rows, slice):
+            return X[rows]
+        # `take` is the faster, but first copies a whole array that is not C-ordered and aligned.
+        # One layout for members keeps their last bits independent of X's.
+        direct = X.flags.c_contiguous and X.flags.aligned
+        return X.take(rows, 0) if direct else np.ascontiguousarray(X[rows])
     if hasattr(X, "take_rows"):
         return X.take_rows(rows)
     if hasattr(X, "iloc"):

@@ -5,10 +5,13 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sklearn
 from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
+from sklearn.utils import Tags, get_tags
 
 from fastens._checks.seeds import child_seed
 from fastens._engine.dataset import Dataset, take_features, take_rows
@@ -70,9 +73,29 @@ class Trainer:
     def _fresh_member(self, seed: int | None) -> Any:
         member = copy.deepcopy(self.template)  # Several times as fast as another `clone`.
         if seed is not None and self._seed_names:
-            seeds = {name: child_seed(seed, i) % 2**31 for i, name in enumerate(self._seed_names)}
+            seeds = {
+                name: (child_seed(seed, i) if i else seed) % 2**31
+                for i, name in enumerate(self._seed_names)
+            }
             member.set_params(**seeds)
         return member
+
+
+def check_learner(estimator: Any, classifies: bool) -> None:
+    """Refuse what is not an estimator, or is one for the other task."""
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise TypeError(f"estimator must be an estimator instance, got {estimator!r}")
+    if is_regressor(estimator) if classifies else is_classifier(estimator):
+        kind = "classifier" if classifies else "regressor"
+        raise TypeError(f"estimator must be a {kind}, got {estimator!r}")
+
+
+def inherit_input_tags(tags: Tags, estimator: Any) -> Tags:
+    """Make an ensemble's tags accept NaN and sparse input exactly when its learner's do."""
+    if isinstance(estimator, BaseEstimator):
+        member = get_tags(estimator).input_tags
+        tags.input_tags.allow_nan, tags.input_tags.sparse = member.allow_nan, member.sparse
+    return tags
 
 
 def fit_member(estimator: Any, data: Dataset, draw: Draw) -> Any:
@@ -87,7 +110,7 @@ def predict_member(
 
     A class that the member never saw gets probability 0.
     """
-    output = np.asarray(getattr(member, method)(X))
+    output = np.asarray(getattr(member, method)(untouchable(X)))
     if classes is None or method == "predict" or len(member.classes_) == len(classes):
         return output
     if method not in ("predict_proba", "predict_log_proba"):
@@ -99,3 +122,12 @@ def predict_member(
     aligned = np.full((len(output), len(classes)), 0.0 if method == "predict_proba" else -np.inf)
     aligned[:, np.searchsorted(classes, member.classes_)] = output
     return aligned
+
+
+def untouchable(X: Any) -> Any:
+    """X such that a step with `copy=False` cannot change the caller's data."""
+    if isinstance(X, np.ndarray):
+        X = X.view()
+        X.flags.writeable = False
+        return X
+    return X.copy() if isinstance(X, pd.DataFrame) or sparse.issparse(X) else X

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastens._engine.cluster.connection import Cluster, current_cluster
+from fastens._engine.cluster.waves import outgrows_workers
+from fastens._engine.dask_collections import computed
 from fastens._engine.dataset import Dataset, count_rows, take_rows
 from fastens._engine.isolation import isolated, warn_once_each
-from fastens._engine.shipping import active_cluster
+from fastens._engine.partitions import Partitioned, rows_read
 from fastens._engine.threads import inside_task, run_on_threads, thread_count
 from fastens.resampling.plan import Plan
 
@@ -32,31 +36,57 @@ def run(
     """`job(data, plan[i])` for every i, in order, on threads or on the active cluster.
 
     A run inside another run's task stays in that process and shares its threads. Warnings
-    come back once each, and an exception names the `unit` and index that raised it.
+    come back once each, and an exception names the `unit` and index that raised it. When X is
+    partitioned, a job may read only the rows that its item names (see `rows_read`).
     """
     threads = thread_count(n_jobs)
-    cluster = None if inside_task() else active_cluster.get()
-    with _progress_bar(len(plan), unit, verbose) as advance:
-        if cluster is not None:
-            results: list[Result] = cluster.run(job, data, plan, unit, advance)
-            return results
+    if not len(plan):
+        return []
+    cluster = current_cluster(for_collection=isinstance(data.X, Partitioned))
 
-        def task(index: int) -> Result:
-            result = run_item(job, data, plan, index, unit)
+    def task(data: Dataset, index: int) -> Result:
+        try:
+            return job(data, plan[index])
+        except Exception as error:
+            error.add_note(f"Raised by {unit} {index} of {len(plan)}, counting from 0.")
+            raise
+
+    with _progress_bar(len(plan), unit, verbose) as advance:
+
+        def local_task(index: int) -> Result:
+            result = task(data, index)
             advance(1)
             return result
 
-        return run_locally(task, len(plan), threads)
+        if cluster is None:
+            data = _with_rows_in_memory(data, plan)
+            return run_locally(local_task, len(plan), threads)
+        if _too_large_for_a_worker(cluster, data.X, plan):
+            # The job gets X still partitioned, and an ensemble in it spreads its own members.
+            return [local_task(index) for index in range(len(plan))]
+        from fastens._engine.cluster.batches import run_on_cluster
+
+        return run_on_cluster(cluster, task, data, plan, unit, advance)
 
 
-def run_item(
-    job: Callable[[Dataset, Item], Result], data: Dataset, plan: Plan[Item], index: int, unit: str
-) -> Result:
-    try:
-        return job(data, plan[index])
-    except Exception as error:
-        error.add_note(f"Raised by {unit} {index} of {len(plan)}, counting from 0.")
-        raise
+def _with_rows_in_memory(data: Dataset, plan: Plan[Any]) -> Dataset:
+    """Without a cluster, read just the rows of a partitioned X that the plan uses."""
+    if not isinstance(data.X, Partitioned):
+        return data
+    used = np.zeros(len(data), bool)
+    for index in range(len(plan)):
+        used[rows_read(plan[index], len(data))] = True
+    parcel = data.X.parcel(None if 2 * used.sum() > len(used) else np.flatnonzero(used))
+    return replace(data, X=computed(parcel).value)
+
+
+def _too_large_for_a_worker(cluster: Cluster, X: Any, plan: Plan[Any]) -> bool:
+    if not isinstance(X, Partitioned):
+        return False
+    from fastens._engine.cluster.tasks import Tasks
+
+    with Tasks(cluster) as tasks:
+        return outgrows_workers(X, plan, tasks.await_workers())
 
 
 def run_locally(task: Callable[[int], Result], n_tasks: int, threads: int) -> list[Result]:

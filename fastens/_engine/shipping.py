@@ -1,16 +1,12 @@
-"""Which cluster is in use, and what the current call has already sent to it."""
+"""Remembers what the current call has already sent to the cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-active_cluster: ContextVar[Any] = ContextVar("fastens_cluster", default=None)
-
 # From id(value) to (value, future). Holding the value keeps its id from being reused.
-shipments: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar(
-    "fastens_shipments", default=None
-)
+_shipments: ContextVar[dict[int, tuple[Any, Any]]] = ContextVar("fastens_shipments")
 
 
 @contextmanager
@@ -19,14 +15,22 @@ def shipped_once() -> Iterator[None]:
 
     It also works as a decorator, `@shipped_once()`.
     """
-    if shipments.get() is not None:
+    if _shipments.get(None) is not None:
         yield
         return
     sent: dict[int, tuple[Any, Any]] = {}
-    token = shipments.set(sent)
+    token = _shipments.set(sent)
     try:
         yield
     finally:
-        shipments.reset(token)
+        _shipments.reset(token)
         for _, future in sent.values():
             future.release()
+
+
+def ship(value: Any, send: Callable[[], Any]) -> Any:
+    """The future that holds `value`, calling `send` only if this call has not yet."""
+    sent = _shipments.get()
+    if id(value) not in sent:
+        sent[id(value)] = value, send()
+    return sent[id(value)][1]

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import joblib
 import numba
@@ -22,12 +22,16 @@ Result = TypeVar("Result")
 MAX_THREADS = 4096
 
 
+class Flag(Protocol):
+    def is_set(self) -> bool: ...
+
+
 @dataclass(frozen=True)
 class _Budget:
     """What a task may use for runs of its own, and the events that cancel it."""
 
     threads: int
-    stops: tuple[threading.Event, ...]
+    stops: tuple[Flag, ...]
 
 
 _budget: contextvars.ContextVar[_Budget | None] = contextvars.ContextVar(
@@ -57,7 +61,7 @@ def _cores() -> int:
 
 
 @contextmanager
-def thread_budget(threads: int, stop: threading.Event | None = None) -> Iterator[None]:
+def thread_budget(threads: int, stop: Flag | None = None) -> Iterator[None]:
     """Limit the runs started inside to `threads`, and end them once `stop` is set."""
     outer = _budget.get()
     stops = (outer.stops if outer else ()) + ((stop,) if stop else ())

@@ -14,7 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fastens._checks.limits import MAX_ROWS
 from fastens._checks.rows import check_length, check_weights, refuse_rows
+from fastens._engine.dask_collections import computed, is_collection, partitioned
 from fastens._engine.dataset import Dataset, count_rows
+from fastens._engine.partitions import Partitioned
+from fastens._engine.runner import run
 from fastens._engine.shipping import shipped_once
 from fastens.spans import as_spans
 
@@ -25,21 +28,37 @@ def atomic_fit(fit: Fit) -> Fit:
     """Run `fit` on a shallow copy, so that a failure or Ctrl-C leaves the earlier model whole.
 
     `fit` must rebind attributes, never change their values in place. Unless the estimator is
-    warm-starting, the copy starts without the earlier fit's public attributes.
+    warm-starting, the copy starts without the earlier fit's public attributes. Given a Dask
+    collection, an estimator without `_fits_partitions` is fitted as one task on a worker.
     """
 
     @functools.wraps(fit)
-    def fit_then_commit(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def fit_then_commit(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         draft = copy.copy(self)
         if not getattr(self, "warm_start", False):
             for name in [name for name in vars(draft) if name.endswith("_")]:
                 delattr(draft, name)
         with shipped_once():
-            fit(draft, *args, **kwargs)
+            lazy = is_collection(X) or isinstance(X, Partitioned)
+            if lazy and not getattr(self, "_fits_partitions", False):
+                draft = _fit_on_a_worker(fit, draft, X, args, kwargs)
+            else:
+                fit(draft, X, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self
 
     return cast(Fit, fit_then_commit)
+
+
+def _fit_on_a_worker(fit: Any, draft: Any, X: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    args = [computed(argument) for argument in args]
+    kwargs = {name: computed(argument) for name, argument in kwargs.items()}
+
+    def fit_whole(data: Dataset, _: None) -> Any:
+        fit(draft, data.X, *args, **kwargs)
+        return draft
+
+    return run(fit_whole, Dataset(indexable_rows(X)), [None], unit="fit")[0]
 
 
 def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -> Dataset:
@@ -48,6 +67,7 @@ def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -
     n_rows = count_rows(X)
     if not 0 < n_rows <= MAX_ROWS:
         raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {n_rows:,} samples")
+    y, sample_weight, spans = computed(y), computed(sample_weight), computed(spans)
     targets = _target_array(y)
     check_length("y", len(targets), n_rows)
     return Dataset(X, targets, check_weights(sample_weight, n_rows), as_spans(spans, n_rows))
@@ -55,6 +75,8 @@ def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -
 
 def indexable_rows(X: Any) -> Any:
     """X in a container whose rows can be taken by position."""
+    if is_collection(X):
+        return partitioned(X)
     if sparse.issparse(X):
         return X.tocsr()
     if hasattr(X, "shape") and hasattr(X, "__getitem__") and len(X.shape):

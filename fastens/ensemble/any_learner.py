@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
@@ -97,9 +96,7 @@ class AnyCommittee:
 
     def _cast(self, index: int, X: Any) -> NDArray[Any]:
         """One member's ballot, rows x width."""
-        member, X = with_fast_kernel(
-            self.members[index], _untouchable(take_features(X, self._features[index]))
-        )
+        member, X = with_fast_kernel(self.members[index], take_features(X, self._features[index]))
         if self._ballot.n_classes is None:
             return predict_member(member, X).reshape(-1, self._ballot.width)
         classes = np.arange(self._ballot.width)
@@ -113,12 +110,3 @@ def _numeric(frame: Any) -> bool:
         dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
         for dtype in frame.dtypes
     )
-
-
-def _untouchable(X: Any) -> Any:
-    """X such that a step with `copy=False` cannot change the caller's data."""
-    if isinstance(X, np.ndarray):
-        X = X.view()
-        X.flags.writeable = False
-        return X
-    return X.copy() if isinstance(X, pd.DataFrame) or hasattr(X, "nnz") else X

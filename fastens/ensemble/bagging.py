@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.scalars import check_bool
+from fastens._engine.members import check_learner, inherit_input_tags
 from fastens.ensemble.any_learner import AnyLearner
 from fastens.ensemble.bagging_tasks import BaggedClassification, BaggedRegression
 from fastens.ensemble.base_bagging import BaseBagging
@@ -57,12 +58,8 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
 
     def _make_learner(self, ballot: Ballot) -> Learner:
         estimator = self._base_estimator()
-        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-            raise TypeError(f"estimator must be an estimator instance, got {estimator!r}")
         classifies = ballot.n_classes is not None
-        if is_regressor(estimator) if classifies else is_classifier(estimator):
-            kind = "classifier" if classifies else "regressor"
-            raise TypeError(f"estimator must be a {kind}, got {estimator!r}")
+        check_learner(estimator, classifies)
         self.estimator_ = clone(estimator)
         if classifies and self.n_outputs_ == 1:
             estimator = _keyed_by_class_number(estimator, self.classes_)
@@ -84,13 +81,10 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         return [every if features is None else features for features in self._member_features()]
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(estimator := self._base_estimator(), "__sklearn_tags__"):
-            member = get_tags(estimator)
-            tags.input_tags.allow_nan = member.input_tags.allow_nan
-            tags.input_tags.sparse = member.input_tags.sparse
-            if isinstance(self, BaggedRegression):
-                tags.target_tags.multi_output = member.target_tags.multi_output
+        estimator = self._base_estimator()
+        tags = inherit_input_tags(super().__sklearn_tags__(), estimator)
+        if isinstance(self, BaggedRegression) and isinstance(estimator, BaseEstimator):
+            tags.target_tags.multi_output = get_tags(estimator).target_tags.multi_output
         return tags
 
 

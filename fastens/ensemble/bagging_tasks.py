@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import get_tags
 
 from fastens._checks.scalars import check_choice
+from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.validation import encode_labels, regression_targets, shape_targets
 from fastens.ensemble.base_bagging import BaseBagging
 from fastens.ensemble.learner import Ballot
@@ -30,6 +31,7 @@ class BaggedClassification(ClassifierMixin, BaseBagging):
         encoded = codes[0] if y.ndim == 1 else np.column_stack(codes)
         return encoded, Ballot(self.n_outputs_, n_classes, hard)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """The members' mean probabilities, or their vote shares, in the order of `classes_`.
 
@@ -37,11 +39,13 @@ class BaggedClassification(ClassifierMixin, BaseBagging):
         """
         return self._by_output(self._mean_ballot(X))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return self._by_output(np.log(self._mean_ballot(X)))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the highest `predict_proba`; a tie goes to the first."""
         return self._labels(self._mean_ballot(X))
@@ -78,6 +82,7 @@ class BaggedRegression(RegressorMixin, BaseBagging):
         self.n_outputs_ = 1 if y.ndim == 1 else y.shape[1]
         return y, Ballot(self.n_outputs_)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The mean of the members' predictions."""
         return self._predictions(self._mean_ballot(X))

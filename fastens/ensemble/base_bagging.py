@@ -5,18 +5,21 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.limits import MAX_MEMBERS
 from fastens._checks.scalars import check_bool, check_choice, check_int
 from fastens._checks.seeds import child_seed, root_seed
+from fastens._engine.dask_collections import first_row
 from fastens._engine.dataset import Dataset
+from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import run
 from fastens._engine.validation import atomic_fit, indexable_rows, make_dataset
 from fastens.ensemble.learner import Ballot, Committee, Learner
@@ -32,6 +35,7 @@ class BaseBagging(BaseEstimator, ABC):
     """Subclasses choose the learner; a mixin of `bagging_tasks` says what y means."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"spans": True}
+    _fits_partitions = True
 
     n_estimators: int
     sampler: str
@@ -131,10 +135,16 @@ class BaseBagging(BaseEstimator, ABC):
                 f"but y has {self._target_layout()}"
             )
         learner = self._make_learner(ballot)
+        lazy = isinstance(given.X, Partitioned)
+        X = first_row(given.X) if lazy else given.X
         if warm:
-            self._learner.check_features(self, given.X, reset=False)
-        X = learner.check_features(self, given.X, reset=True)
-        return replace(given, X=X, y=y), learner
+            self._learner.check_features(self, X, reset=False)
+        checked = learner.check_features(self, X, reset=True)
+        if lazy:
+            columns = clone(self)  # Carries the columns to the workers, without any members.
+            learner.check_features(columns, X, reset=True)
+            checked = given.X.map(partial(learner.check_features, columns, reset=False))
+        return replace(given, X=checked, y=y), learner
 
     def _target_layout(self) -> Any:
         classes = getattr(self, "classes_", None)

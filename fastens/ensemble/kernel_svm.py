@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import check_array
+
+from fastens._engine.members import untouchable
 
 # Kernel values computed at once: 512 KiB, which stays in a core's cache.
 BLOCK_VALUES = 65_536
@@ -19,8 +22,8 @@ def with_fast_kernel(member: Any, X: Any) -> tuple[Any, Any]:
     if not _supported(svm):
         return member, X
     if svm is not member and len(member) > 1:
-        X = member[:-1].transform(X)
-    return (svm if hasattr(X, "nnz") else KernelMachine(svm)), X
+        X = member[:-1].transform(untouchable(X))
+    return (svm if sparse.issparse(X) else KernelMachine(svm)), X
 
 
 def _supported(svm: Any) -> bool:

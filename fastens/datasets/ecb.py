@@ -1,0 +1,71 @@
+"""The European Central Bank's euro reference rates, and a labelled panel made from them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch
+
+from fastens._checks.scalars import check_int
+from fastens.spans import Spans
+
+MOMENTUM_DAYS = 5, 20, 60, 120, 250
+VOLATILITY_DAYS = 20, 60, 250
+
+
+def load_ecb_rates() -> pd.DataFrame:
+    """Daily units of USD, JPY, GBP, CHF, AUD and CAD per euro, 1999-01-04 to 2026-11-23.
+
+    Source: European Central Bank, euro foreign exchange reference rates. The only changes are
+    the choice of six currencies and the sorting by date.
+
+    Returns
+    -------
+    DataFrame
+        7,142 business days, with a column for each currency.
+    """
+    path = Path(__file__).with_name("ecb_rates.csv.gz")
+    return pd.read_csv(path, index_col="date", parse_dates=True)
+
+
+def load_ecb_panel(horizon: int = 20) -> Bunch:
+    """One row a day and currency: past momentum and volatility, and the coming move.
+
+    Parameters
+    ----------
+    horizon : int
+        Business days from a label's start to its end.
+
+    Returns
+    -------
+    Bunch
+        `X` (features known on the day), `y` (1 if the rate then rises), `returns` (the coming
+        log return), `assets` and `t1` (the label's end), all indexed by date; `spans`; and
+        `rates`, from `load_ecb_rates`.
+    """
+    rates = load_ecb_rates()
+    history = max(MOMENTUM_DAYS + VOLATILITY_DAYS)
+    horizon = check_int("horizon", horizon, 1, len(rates) - history - 1)
+    prices = np.log(rates)
+    features = {f"momentum_{days}": prices.diff(days) for days in MOMENTUM_DAYS}
+    features |= {
+        f"volatility_{days}": prices.diff().rolling(days).std() for days in VOLATILITY_DAYS
+    }
+
+    days = slice(history, len(rates) - horizon)
+    dates = rates.index[days].repeat(rates.shape[1])
+
+    def stacked(table: pd.DataFrame) -> pd.Series:
+        return pd.Series(table.iloc[days].to_numpy().ravel(), dates)
+
+    returns = stacked(prices.shift(-horizon) - prices).rename("return")
+    t1 = pd.Series(rates.index[history + horizon :].repeat(rates.shape[1]), dates, name="t1")
+    return Bunch(
+        X=pd.DataFrame({name: stacked(table) for name, table in features.items()}),
+        y=(returns > 0).astype(int).rename("rises"),
+        returns=returns,
+        assets=pd.Series(np.resize(rates.columns, len(dates)), dates, name="currency"),
+        t1=t1,
+        spans=Spans.from_t1(t1, bars=rates.index),
+        rates=rates,
+    )

@@ -1,0 +1,99 @@
+"""The result of `audit`, as numbers, as text and as HTML."""
+
+import html
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+TITLES = {
+    "naive_oob": "naive out-of-bag",
+    "shuffled_kfold": "shuffled k-fold",
+    "unshuffled_kfold": "unshuffled k-fold",
+    "purged_oob": "leak-free out-of-bag",
+    "purged_kfold": "purged k-fold",
+    "walk_forward": "walk-forward",
+}
+LEAKY = "naive_oob", "shuffled_kfold", "unshuffled_kfold"
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """One estimator's score under six ways of holding rows out. Print it for a table.
+
+    Attributes
+    ----------
+    metric : str
+        What the scores measure.
+    scores, std_errors, baselines : dict of str to float
+        Under "naive_oob", "shuffled_kfold", "unshuffled_kfold", "purged_oob", "purged_kfold"
+        and "walk_forward". A baseline predicts its training rows' class frequencies or mean.
+    notes : dict of str to str
+        Why a score, or "member_correlation", is NaN.
+    n_rows : int
+        Number of labels.
+    uniqueness : float
+        Their mean uniqueness.
+    member_correlation : float
+        Mean correlation of the members' predictions on the purged test folds.
+    variance_left : float
+        The share of the variance of the ensemble's predictions that endless members would remove.
+    """
+
+    metric: str
+    scores: dict[str, float]
+    std_errors: dict[str, float]
+    baselines: dict[str, float]
+    notes: dict[str, str]
+    n_rows: int
+    uniqueness: float
+    member_correlation: float
+    variance_left: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row a method, with `score`, `std_error`, `baseline` and `leak_free`."""
+        columns = {"score": self.scores, "std_error": self.std_errors, "baseline": self.baselines}
+        table = pd.DataFrame(columns).rename_axis("method")
+        return table.assign(leak_free=~table.index.isin(LEAKY))
+
+    def __repr__(self) -> str:
+        rows = self._cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), remark])
+            for name, *numbers, remark in rows
+        ]
+        return "\n".join([*map(str.rstrip, lines), "", *self._remarks()])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._cells()
+        table = pd.DataFrame(rows, columns=header).to_html(index=False, border=0)
+        return f"{table}\n<p>{'<br>'.join(map(html.escape, self._remarks()))}</p>"
+
+    def _cells(self) -> list[list[str]]:
+        rows = [["method", self.metric, "std error", "baseline", ""]]
+        for name, title in TITLES.items():
+            numbers = self.scores[name], self.std_errors[name], self.baselines[name]
+            remark = "labels may overlap" if name in LEAKY else "leak-free"
+            rows.append([title, *map(self._format, numbers), self.notes.get(name, remark)])
+        return rows
+
+    def _format(self, number: float) -> str:
+        if math.isnan(number):
+            return "n/a"
+        ordinary = 0.01 <= max(abs(score) for score in self.table["score"].fillna(0)) < 1e4
+        return f"{number:.3f}" if ordinary else f"{number:.2e}"
+
+    def _remarks(self) -> list[str]:
+        overlap = (
+            f"Mean uniqueness {self.uniqueness:.3g}: {self.n_rows:,} labels are worth about "
+            f"{self.uniqueness * self.n_rows:,.0f} that do not overlap."
+        )
+        if "member_correlation" in self.notes:
+            return [overlap, f"Member correlation n/a: {self.notes['member_correlation']}."]
+        return [
+            overlap,
+            f"Member correlation {self.member_correlation:.3f}: more members could remove "
+            f"{self.variance_left:.1%} of the variance of the predictions.",
+        ]

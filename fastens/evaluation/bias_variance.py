@@ -1,0 +1,237 @@
+"""Splits a learner's loss into bias, variance and noise by refitting it on resampled data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from fastens._checks.limits import MAX_MEMBERS, MAX_TABLE_CELLS
+from fastens._checks.scalars import check_choice, check_int
+from fastens._checks.seeds import child_seed, root_seed
+from fastens._engine.dataset import Dataset
+from fastens._engine.members import Trainer, predict_member
+from fastens._engine.runner import run
+from fastens._engine.validation import encode_labels, make_dataset, regression_targets
+from fastens.evaluation.uncertainty import independent_blocks
+from fastens.resampling.plan import Draw, Plan
+
+
+@dataclass(frozen=True, repr=False)
+class BiasVariance:
+    """The parts of a learner's loss, each a mean over the test rows.
+
+    The main prediction is the mean over the rounds, or the most common class.
+
+    Attributes
+    ----------
+    kind : {"squared", "0-1"}
+        The loss that was split.
+    loss : float
+        Of one round's predictions against `y_test`.
+    bias : float
+        Loss of the main prediction against `truth`, or else against `y_test`. Under squared
+        loss this is the squared bias.
+    variance : float
+        Loss of one round's predictions against the main prediction.
+    noise : float or None
+        Loss of `truth` against `y_test`. None without `truth`: `bias` then includes it.
+    net_variance : float
+        `loss` less the main prediction's loss: what averaging the rounds would save. Under
+        squared loss it equals `variance`. Under 0-1 loss it is smaller, and may be negative,
+        because straying from a wrong main prediction can be right.
+    """
+
+    kind: str
+    loss: float
+    bias: float
+    variance: float
+    noise: float | None
+    net_variance: float
+
+    @property
+    def bias_includes_noise(self) -> bool:
+        """Whether no `truth` was given."""
+        return self.noise is None
+
+    def __repr__(self) -> str:
+        bias = f"bias {self.bias:.4g}" + " (includes noise)" * self.bias_includes_noise
+        variance = f"variance {self.variance:.4g}"
+        if self.kind == "0-1":
+            variance += f" (net {self.net_variance:.4g})"
+        noise = "" if self.noise is None else f", noise {self.noise:.4g}"
+        return f"<BiasVariance: {self.kind} loss {self.loss:.4g}, {bias}, {variance}{noise}>"
+
+
+@dataclass(frozen=True)
+class _Resamples:
+    """Each round draws as many blocks as there are, with replacement, and repeats their rows."""
+
+    n_rounds: int
+    seed: int
+    rows: NDArray[np.intp]
+    block_of_row: NDArray[np.intp]
+
+    def __len__(self) -> int:
+        return self.n_rounds
+
+    def __getitem__(self, index: int) -> Draw:
+        seed = child_seed(self.seed, index)
+        n_blocks = self.block_of_row.max() + 1
+        drawn = np.random.default_rng(seed).integers(n_blocks, size=n_blocks)
+        counts = np.bincount(drawn, minlength=n_blocks)[self.block_of_row]
+        return Draw(np.repeat(self.rows, counts), seed=seed)
+
+
+def bias_variance(
+    estimator: Any,
+    X_train: Any,
+    y_train: Any,
+    X_test: Any,
+    y_test: Any,
+    *,
+    n_rounds: int = 200,
+    truth: Any = None,
+    loss: str = "auto",
+    sample_weight: Any = None,
+    spans: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> BiasVariance:
+    """Split a learner's test loss into bias, variance and noise. Bagging removes only variance.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A copy, with a seed of its own, is fitted on each bootstrap sample of the training rows.
+    X_train, y_train, X_test, y_test : array-like
+        The training and test rows. Their labels should not overlap in time.
+    n_rounds : int, default=200
+        Number of bootstrap samples.
+    truth : array-like, optional
+        The noiseless target of each test row. Without it, bias includes the noise.
+    loss : {"auto", "squared", "0-1"}, default="auto"
+        "auto" is 0-1 loss for classifiers and squared loss otherwise.
+    sample_weight : array-like, optional
+        Fit weights of the training rows.
+    spans : Spans or t1 Series, optional
+        Spans of the training rows. Rounds then draw whole blocks of time, since single rows
+        with near-twins would understate the variance.
+    random_state : int, RandomState or Generator, optional
+        Seeds the samples and the copies.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    verbose : int
+        Show a progress bar.
+
+    Returns
+    -------
+    BiasVariance
+        With `loss`, `bias`, `variance` and `noise`.
+
+    References
+    ----------
+    Domingos (2000), A unified bias-variance decomposition.
+    """
+    n_rounds = check_int("n_rounds", n_rounds, 2, MAX_MEMBERS)
+    if check_choice("loss", loss, ("auto", "squared", "0-1")) == "auto":
+        loss = "0-1" if is_classifier(estimator) else "squared"
+    train = _dataset("X_train and y_train", X_train, y_train, sample_weight, spans)
+    rows = np.arange(len(train)) if train.weights is None else np.flatnonzero(train.weights)
+    blocks = np.arange(len(rows)) if train.spans is None else independent_blocks(train.spans[rows])
+    plan = _Resamples(n_rounds, root_seed(random_state), rows, blocks)
+    return decompose(estimator, train, plan, X_test, y_test, loss, truth, n_jobs, verbose)
+
+
+def decompose(
+    estimator: Any,
+    train: Dataset,
+    plan: Plan[Draw],
+    X_test: Any,
+    y_test: Any,
+    loss: str,
+    truth: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> BiasVariance:
+    """The parts of the "squared" or "0-1" loss, over one fit for each draw of `plan`."""
+    squared = loss == "squared"
+    test = _dataset("X_test and y_test", X_test, y_test, numeric=squared)
+    target = test.y
+    if truth is not None:
+        target = _dataset("X_test and truth", test.X, truth, numeric=squared).y
+    if target.shape != test.y.shape or train.y[0].size != test.y[0].size:
+        raise ValueError("y_train, y_test and truth must have the same number of columns")
+    check_int("n_rounds times the size of y_test", len(plan) * test.y.size, 1, MAX_TABLE_CELLS)
+    classes = None if squared else _classes(train.y, test.y, target)
+    trainer = Trainer(estimator, allow_one_class=True)
+
+    def fit_and_predict(data: Dataset, draw: Draw) -> NDArray[Any]:
+        predicted = predict_member(trainer(data, draw), test.X).reshape(test.y.shape)
+        predicted = predicted.astype(np.float64) if classes is None else _codes(classes, predicted)
+        if not (np.isfinite(predicted) if classes is None else predicted >= 0).all():
+            expected = "finite numbers" if classes is None else "the classes of y_train"
+            raise ValueError(f"{loss} loss needs an estimator that predicts {expected}")
+        return predicted
+
+    rounds = run(fit_and_predict, train, plan, n_jobs=n_jobs, verbose=verbose, unit="round")
+    if classes is None:
+        main = sum(rounds, np.zeros(test.y.shape)) / len(rounds)
+        return _parts(loss, rounds, main, test.y, target, truth is not None)
+    observed, target = _codes(classes, test.y), _codes(classes, target)
+    return _parts(loss, rounds, _mode(rounds, len(classes)), observed, target, truth is not None)
+
+
+def _dataset(names: str, *inputs: Any, numeric: bool = False) -> Dataset:
+    """A dataset whose errors say which of the several X and y they are about."""
+    try:
+        data = make_dataset(*inputs)
+        y = data.y[:, 0] if data.y.shape[1:] == (1,) else data.y
+        y = regression_targets(y, multi_output=True) if numeric else y
+    except ValueError as error:
+        raise ValueError(f"in {names}: {error}") from error
+    return Dataset(data.X, y, data.weights, data.spans)
+
+
+def _classes(y_train: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:
+    """The sorted training classes, then any that only the test rows have."""
+    known = pd.Index(encode_labels(y_train.ravel())[0], dtype=object)
+    classes = known
+    for labels in others:
+        seen = pd.Index(encode_labels(labels.ravel())[0], dtype=object)
+        if isinstance(seen[0], str) != isinstance(known[0], str):
+            raise ValueError(f"y_train has labels like {known[0]!r}, but the test rows {seen[0]!r}")
+        classes = classes.append(seen[~seen.isin(classes)])
+    return np.asarray(classes)
+
+
+def _codes(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int32]:
+    """Each label's position in `classes`, or -1."""
+    codes, seen = pd.factorize(labels.ravel(), use_na_sentinel=False)
+    positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(seen, dtype=object))
+    return np.asarray(positions.astype(np.int32)[codes].reshape(labels.shape))
+
+
+def _mode(rounds: list[NDArray[Any]], n_classes: int) -> NDArray[np.intp]:
+    """The most common class of each row; a tie goes to the first."""
+    cells = np.arange(rounds[0].size)
+    votes = np.zeros((len(cells), n_classes), np.int32)
+    for predicted in rounds:
+        votes[cells, predicted.ravel()] += 1
+    return np.asarray(votes.argmax(axis=1).reshape(rounds[0].shape))
+
+
+def _parts(
+    kind: str, rounds: list[NDArray[Any]], main: Any, observed: Any, target: Any, separate: bool
+) -> BiasVariance:
+    def loss(first: NDArray[Any], second: NDArray[Any]) -> float:
+        return float(np.mean((first - second) ** 2 if kind == "squared" else first != second))
+
+    total = float(np.mean([loss(predicted, observed) for predicted in rounds]))
+    variance = float(np.mean([loss(predicted, main) for predicted in rounds]))
+    net_variance = variance if kind == "squared" else total - loss(main, observed)
+    noise = loss(target, observed) if separate else None
+    return BiasVariance(kind, total, loss(main, target), variance, noise, net_variance)

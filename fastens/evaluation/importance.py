@@ -1,0 +1,175 @@
+"""How much a model's held-out score depends on each feature."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from fastens._checks.limits import MAX_MEMBERS
+from fastens._checks.scalars import check_int
+from fastens._checks.seeds import child_seed, root_seed
+from fastens._engine.dataset import Dataset
+from fastens._engine.members import Trainer, untouchable
+from fastens._engine.runner import run
+from fastens._engine.scoring import score
+from fastens._engine.threads import raise_if_cancelled
+from fastens.evaluation.cross_validation import _data_and_folds
+from fastens.evaluation.recording import named_scorer
+from fastens.evaluation.seeding import with_seeds
+from fastens.resampling.plan import Draw
+
+FEATURES_A_TASK = 8  # Each task copies the test rows once.
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Importances:
+    """The fall in held-out score when each feature is shuffled. Print it for a ranking.
+
+    Attributes
+    ----------
+    metric : str
+        What the scores measure.
+    feature_names : list
+        X's column names, or their positions.
+    importances : ndarray of shape (n_features, n_folds)
+        The fall on each fold, averaged over the repeats.
+    importances_mean, importances_std : ndarray of shape (n_features,)
+        Its mean and standard deviation over the folds.
+    std_error : ndarray of shape (n_features,)
+        The standard error of that mean.
+    scores : ndarray of shape (n_folds,)
+        The scores before shuffling.
+    """
+
+    metric: str
+    feature_names: list[Any]
+    importances: NDArray[np.float64]
+    importances_mean: NDArray[np.float64]
+    importances_std: NDArray[np.float64]
+    std_error: NDArray[np.float64]
+    scores: NDArray[np.float64]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row a feature, most important first, with `importance` and `std_error`."""
+        names = pd.Index(self.feature_names, name="feature", tupleize_cols=False)
+        table = pd.DataFrame(
+            {"importance": self.importances_mean, "std_error": self.std_error}, names
+        )
+        return table.sort_values("importance", ascending=False, kind="stable")
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(max_rows=60))
+
+
+def permutation_importance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    spans: Any = None,
+    cv: Any = 5,
+    n_repeats: int = 5,
+    scoring: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Importances:
+    """Fit on each fold, shuffle one feature at a time in its test rows, and see the score fall.
+
+    Parameters
+    ----------
+    estimator, X, y, spans, cv, sample_weight, groups, n_jobs, verbose
+        As in `cross_validate`: with spans, a number of folds means purged ones.
+    n_repeats : int, default=5
+        Shuffles of each feature in each fold.
+    scoring : str or scorer, optional
+        One scikit-learn metric; by default accuracy or R².
+    random_state : int, RandomState or Generator, optional
+        Seeds the shuffles, and the estimator if it has no seed.
+
+    Returns
+    -------
+    Importances
+        With `importances_mean`, `std_error` and a ranked `table`. The standard error comes
+        from the spread between folds, so it respects overlap when they are blocks of time.
+    """
+    n_repeats = check_int("n_repeats", n_repeats, 1, MAX_MEMBERS)
+    metric, scorer = named_scorer(scoring, is_classifier(estimator))
+    data, folds = _data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
+    if len(data.X.shape) != 2 or not data.X.shape[1]:
+        raise ValueError(f"X must have one column a feature, got shape {data.X.shape}")
+    n_features, seed = data.X.shape[1], root_seed(random_state)
+    trainer = Trainer(with_seeds(estimator, seed))
+
+    def fit_and_shuffle(data: Dataset, item: tuple[int, Draw]) -> tuple[float, NDArray[Any]]:
+        number, fold = item
+        assert fold.held_out is not None
+        model, test = trainer(data, fold), data.take(fold.held_out)
+        generator = np.random.default_rng(child_seed(seed, number))
+        orders = [generator.permutation(len(test)) for _ in range(n_repeats)]
+
+        def shuffled_scores(test: Dataset, first: int) -> list[list[float]]:
+            shuffled = _shuffler(test.X)
+            return [
+                [score(scorer, model, replace(test, X=shuffled(j, order))) for order in orders]
+                for j in range(first, min(first + FEATURES_A_TASK, n_features))
+            ]
+
+        firsts = range(0, n_features, FEATURES_A_TASK)
+        scores = np.concatenate(run(shuffled_scores, test, firsts, unit="group of features"))
+        intact = score(scorer, model, test)
+        return intact, (intact - scores).mean(axis=1)
+
+    plan = list(enumerate(folds))
+    results = run(fit_and_shuffle, data, plan, n_jobs=n_jobs, verbose=verbose, unit="fold")
+    scores, falls = map(np.array, zip(*results, strict=True))
+    names = list(getattr(data.X, "columns", range(n_features)))
+    spread = falls.std(axis=0)
+    error = spread / np.sqrt(_independent_folds(folds) - 1)
+    return Importances(metric, names, falls.T, falls.mean(axis=0), spread, error, scores)
+
+
+def _independent_folds(folds: list[Draw]) -> float:
+    """How many test sets fit side by side in the tested rows: retesting a row adds nothing."""
+    tested = np.concatenate([np.asarray(fold.held_out) for fold in folds])
+    count = len(folds) * np.count_nonzero(np.bincount(tested)) / len(tested)
+    if count <= 1:
+        warnings.warn("std_error is NaN, because cv has only one test set", stacklevel=3)
+        return np.nan
+    return float(count)
+
+
+def _shuffler(X: Any) -> Callable[[int, NDArray[np.intp]], Any]:
+    """A function that gives X with one column reordered. Each result lasts until the next."""
+    copy = X.copy() if isinstance(X, np.ndarray) else X.tocsc() if sparse.issparse(X) else X
+    last = 0
+
+    def shuffled(column: int, order: NDArray[np.intp]) -> Any:
+        nonlocal last
+        raise_if_cancelled()
+        if isinstance(X, np.ndarray):
+            copy[:, last], last = X[:, last], column
+            copy[:, column] = X[:, column][order]
+            return untouchable(copy)
+        if sparse.issparse(X):
+            parts = copy[:, :column], copy[:, [column]][order], copy[:, column + 1 :]
+            return sparse.hstack(parts, format="csr")
+        if isinstance(X, pd.DataFrame):
+            frame = X.copy()
+            frame.isetitem(column, X.iloc[:, column].array.take(order))
+            return frame
+        return X.with_columns(X[:, column].gather(order))  # Polars.
+
+    return shuffled

@@ -1,0 +1,125 @@
+"""Pictures of what `audit`, `bias_variance` and `permutation_importance` return."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fastens._checks.scalars import check_int
+from fastens.evaluation.audit_report import TITLES, Audit
+from fastens.evaluation.bias_variance import BiasVariance
+from fastens.evaluation.importance import Importances
+from fastens.plots._canvas import BLUE, GREY, ORANGE, RED, axes, legend, literal
+
+ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
+
+
+def plot_audit(result: Audit, *, ax: Axes | None = None) -> Axes:
+    """Each method's score, two standard errors either side, beside its baseline.
+
+    Parameters
+    ----------
+    result : Audit
+        From `audit`. Methods that did not apply are left out.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    _check_result(result, Audit, "audit")
+    table = result.table.dropna(subset="score")
+    table["y"] = np.arange(len(table))
+    ax = _ranked_axes(ax, [TITLES[name] for name in table.index], height=0.4)
+    entries: list[Any] = []
+    for leak_free, part in table.groupby("leak_free"):
+        colour, name = (BLUE, "leak-free") if leak_free else (RED, "labels may overlap")
+        marks = ax.errorbar(part.score, part.y, xerr=2 * part.std_error, fmt="o", color=colour)
+        entries.append((marks, name))
+    for score, y in zip(table.score, table.y, strict=True):
+        ax.annotate(f"{score:.3g}", (score, y), (0, 5), textcoords="offset points", ha="center")
+    [baselines] = ax.plot(table.baseline, table.y, "|", color=GREY, markersize=13, mew=2, zorder=1)
+    legend(ax, [*entries, (baselines, "baseline")], **ABOVE)
+    ax.set_xlabel(f"{literal(result.metric)} ± 2 standard errors")
+    return ax
+
+
+def plot_bias_variance(
+    results: BiasVariance | Mapping[Any, BiasVariance], *, ax: Axes | None = None
+) -> Axes:
+    """Each learner's noise, bias and variance as one bar, with a mark at its loss.
+
+    Under 0-1 loss the parts need not add up to the loss.
+
+    Parameters
+    ----------
+    results : BiasVariance or dict of them
+        From `bias_variance`, by the name to show.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    named = results if isinstance(results, Mapping) else {"": results}
+    parts = [_check_result(result, BiasVariance, "bias_variance") for result in named.values()]
+    if len({(part.kind, part.bias_includes_noise) for part in parts}) != 1:
+        raise ValueError("results must share one loss, and all or none of them must have truth")
+    bias = "bias²" if parts[0].kind == "squared" else "bias"
+    if parts[0].bias_includes_noise:
+        segments = [("bias", f"{bias} and noise", BLUE)]
+    else:
+        segments = [("noise", "noise", GREY), ("bias", bias, BLUE)]
+    ax = _ranked_axes(ax, list(named), height=0.45)
+    ys, left = np.arange(len(parts)), np.zeros(len(parts))
+    entries: list[Any] = []
+    for field, name, colour in [*segments, ("variance", "variance", ORANGE)]:
+        widths = [getattr(part, field) for part in parts]
+        entries.append((ax.barh(ys, widths, 0.6, left, color=colour), name))
+        left = left + widths
+    [losses] = ax.plot([part.loss for part in parts], ys, "D", color="black", markersize=5)
+    legend(ax, [*entries, (losses, "loss")], **ABOVE)
+    ax.set_xlabel(f"{parts[0].kind} loss")
+    return ax
+
+
+def plot_importances(result: Importances, top: int = 20, *, ax: Axes | None = None) -> Axes:
+    """The most important features, two standard errors either side.
+
+    Parameters
+    ----------
+    result : Importances
+        From `permutation_importance`.
+    top : int, default=20
+        The most features to show.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    _check_result(result, Importances, "permutation_importance")
+    table = result.table.head(check_int("top", top, 1))
+    ax = _ranked_axes(ax, list(table.index), height=0.28)
+    ax.barh(np.arange(len(table)), table.importance, 0.65, xerr=2 * table.std_error, color=BLUE)
+    ax.axvline(0, color=GREY, linewidth=1)
+    ax.set_xlabel(f"fall in {literal(result.metric)} when shuffled ± 2 standard errors")
+    return ax
+
+
+def _check_result(result: Any, kind: type, function: str) -> Any:
+    if not isinstance(result, kind):
+        raise TypeError(f"expected the result of {function}, got {type(result).__name__}")
+    return result
+
+
+def _ranked_axes(ax: Axes | None, names: list[Any], height: float) -> Axes:
+    """Axes with a line for each name, from the top down. `height` is inches a line."""
+    ax = axes(ax, (7.0, min(1.1 + height * len(names), 12.0)))
+    ax.set_yticks(range(len(names)), [literal(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.7)
+    return ax

@@ -1,0 +1,271 @@
+"""Grows one tree: depth first, smaller child first, or best first when leaves are limited."""
+
+from typing import Any
+
+import numpy as np
+from numba import float64, from_dtype, int32, int64, types, uint8, uint32
+from numpy import uint64 as unsigned
+from numpy.typing import NDArray
+
+from fastens._kernels.jit import kernel, reads, writes
+from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.layout import (
+    CELL,
+    CENTRE,
+    GROUP,
+    LEAF,
+    NODE,
+    PROGRESS,
+    RULES,
+    SPLIT,
+    TOTAL,
+    Bag,
+    Grown,
+    Scratch,
+    Table,
+)
+from fastens._kernels.tree.search import find_split
+from fastens._kernels.tree.sums import (
+    fill_scalar,
+    histogram_start,
+    summarise_channels,
+    summarise_scalar,
+)
+
+SUBTRACT_ROWS = 512
+_WORK_PER_CALL = 2**26
+_NEGLIGIBLE_WEIGHT = 1e-200
+
+_TABLE = types.NamedTuple(
+    (reads(uint8, 2), reads(int64), reads(float64, 2), reads(float64, 2)), Table
+)
+_BAG = types.NamedTuple((writes(uint32), writes(float64), writes(float64)), Bag)
+_SCRATCH = types.NamedTuple(
+    (*[writes(int32)] * 3, writes(uint32), writes(float64), writes(float64, 2)), Scratch
+)
+_SPLITS, _LEAVES, _NODES, _RULES, _PROGRESS = (
+    writes(from_dtype(record)) for record in (SPLIT, LEAF, NODE, RULES, PROGRESS)
+)
+_GROWN = types.NamedTuple((writes(int32), _SPLITS, _LEAVES, writes(float64, 2), _NODES), Grown)
+
+
+@kernel(reads(float64, 2), reads(int64), reads(float64), _BAG)
+def fill_bag(targets: NDArray, rows: NDArray, weights: NDArray, bag: Bag) -> Any:
+    """Copy the rows that have weight. Empty `rows` means all, and empty `weights` 1 each.
+
+    Returns their number, their weight, the largest |target| and whether weights are counts.
+    """
+    n = unsigned(0)
+    total = peak = 0.0
+    whole = True
+    for i in range(len(rows) or len(targets)):
+        row = unsigned(rows[i] if len(rows) else i)
+        weight = weights[i] if len(weights) else 1.0
+        if weight > _NEGLIGIBLE_WEIGHT:
+            bag.rows[n], bag.weights[n], bag.targets[n] = row, weight, targets[row, 0]
+            total += weight
+            whole &= weight == np.float64(np.int64(weight))
+            for output in range(targets.shape[1]):
+                peak = max(peak, abs(targets[row, output]))
+            n += unsigned(1)
+    return np.int64(n), total, peak, whole and total < 2**32
+
+
+@kernel(_RULES, int64, float64, float64, int64, int64, writes(int32), _NODES, _RULES, _PROGRESS)
+def plant(
+    given: NDArray,
+    n_rows: int,
+    weight: float,
+    unit: float,
+    n_slots: int,
+    seed: int,
+    features: NDArray,
+    pending: NDArray,
+    all_rules: NDArray,
+    all_progress: NDArray,
+) -> None:
+    """Scale the `given` rules to a bag whose targets are in this `unit`, and make its root."""
+    rules, progress, root = all_rules[0], all_progress[0], pending[0]
+    rules.n_slots, rules.seed = n_slots, seed
+    rules.min_weight = given[0].min_weight * weight
+    rules.min_gain = given[0].min_gain * weight / unit / unit
+    progress.n_splits = progress.n_leaves = progress.n_mixed = progress.n_random = 0
+    progress.n_pending = 1
+    root.number = root.start = root.depth = root.searched = 0
+    root.stop, root.slot = n_rows, 0 if n_slots else -1
+    for feature in range(len(features)):
+        features[feature] = feature
+
+
+@inlined
+def _push(pending: NDArray, progress: Any, best_first: bool) -> None:
+    """Add the node that waits just past the end of `pending`. The last element is spare."""
+    i = progress.n_pending
+    progress.n_pending += 1
+    while best_first and i > 0 and pending[i].priority > pending[(i - 1) >> 1].priority:
+        _swap(pending, i, (i - 1) >> 1)
+        i = (i - 1) >> 1
+
+
+@inlined
+def _pop(pending: NDArray, progress: Any, best_first: bool) -> None:
+    """Move the next node to just past the end of `pending`."""
+    progress.n_pending -= 1
+    i, n = 0, progress.n_pending
+    if best_first:
+        _swap(pending, 0, n)
+    while best_first and 2 * i + 1 < n:
+        child = 2 * i + 1
+        child += child + 1 < n and pending[child + 1].priority > pending[child].priority
+        if pending[child].priority <= pending[i].priority:
+            break
+        _swap(pending, i, child)
+        i = child
+
+
+@routine
+def _swap(pending: NDArray, i: int, j: int) -> None:
+    pending[-1] = pending[i]
+    pending[i] = pending[j]
+    pending[j] = pending[-1]
+
+
+@routine
+def _partition(column: NDArray, bag: Bag, node: Any, start: int) -> int:
+    """Move the node's rows to `start`, left ones upward and right ones down from the far end.
+
+    Returns where they meet. There is no branch, and both sides stay in runs of sorted rows.
+    """
+    skip = 0 if node.missing_left else 1
+    cut = node.cut - skip
+    left, right = start, start + node.stop - node.start - 1
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        row, weight, target = bag.rows[i], bag.weights[i], bag.targets[i]
+        goes_right = (cut - ((column[row] - skip) & 0xFF)) >> 63
+        to = unsigned(left + ((right - left) & goes_right))
+        bag.rows[to], bag.weights[to], bag.targets[to] = row, weight, target
+        left += 1 + goes_right
+        right += goes_right
+    return left
+
+
+@inlined
+def _subtract_sibling(table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any) -> None:
+    """Fill the smaller child's slot, and leave the rest of the parent's to the larger."""
+    cells, n_features = scratch.cells, len(scratch.features)
+    smaller.slot = larger.slot + 1
+    for position in range(n_features):
+        if position % GROUP == 0:
+            fill_scalar(table, bag, scratch, smaller, position, min(GROUP, n_features - position))
+        whole = unsigned(histogram_start(scratch, larger.slot, position))
+        part = unsigned(histogram_start(scratch, smaller.slot, position))
+        for i in range(unsigned(table.n_codes[scratch.features[position]] * CELL)):
+            cells[whole + i] -= cells[part + i]
+
+
+@inlined
+def _split(
+    table: Table, bag: Bag, scratch: Scratch, grown: Grown, rules: Any, progress: Any
+) -> None:
+    """Replace the node just past the end of `pending` with its children."""
+    pending, number = grown.pending, progress.n_splits
+    node = pending[progress.n_pending]
+    half = len(bag.rows) >> 1
+    start = node.start + (half if node.start < half else -half)
+    stop = start + node.stop - node.start
+    middle = _partition(table.codes[node.feature], bag, node, start)
+    left_larger = middle - start > stop - middle
+    split = grown.splits[number]
+    split.feature, split.threshold = node.feature, table.edges[node.feature, node.cut]
+    split.missing_left = node.missing_left if node.saw_missing else left_larger
+    grown.links[node.number] = number
+    progress.n_splits += 1
+
+    node.depth += 1
+    node.searched, node.priority = False, np.inf
+    pending[progress.n_pending + 1] = node
+    larger, smaller = node, pending[progress.n_pending + 1]
+    left, right = (
+        pending[progress.n_pending + 1 - left_larger],
+        pending[progress.n_pending + left_larger],
+    )
+    left.number, left.start, left.stop = 2 * number + 1, start, middle
+    right.number, right.start, right.stop = 2 * number + 2, middle, stop
+    worthwhile = larger.stop - larger.start >= SUBTRACT_ROWS and node.depth < rules.max_depth
+    if worthwhile and 0 <= node.slot < rules.n_slots - 1:
+        _subtract_sibling(table, bag, scratch, larger, smaller)
+    else:
+        larger.slot = smaller.slot = -1
+    for _ in range(2):
+        _push(pending, progress, rules.best_first)
+
+
+@inlined
+def _add_leaf(channels: NDArray, grown: Grown, rules: Any, progress: Any, node: Any) -> None:
+    leaf, values = grown.leaves[progress.n_leaves], grown.values[progress.n_mixed]
+    leaf.weight, leaf.variance, leaf.n_rows = node.weight, node.impurity, node.stop - node.start
+    leaf.pure = -1
+    if rules.classifies and rules.n_outputs == 1 and node.impurity == 0:
+        leaf.pure = 0
+        while channels[TOTAL, leaf.pure] == 0:
+            leaf.pure += 1
+    else:
+        progress.n_mixed += 1
+        for channel in range(rules.n_channels):
+            total = channels[TOTAL, channel]
+            mean = node.mean if rules.scalar else channels[CENTRE, channel] + total / node.weight
+            values[channel] = total if rules.classifies else mean
+    grown.links[node.number] = ~progress.n_leaves
+    progress.n_leaves += 1
+
+
+@inlined
+def _may_split(rules: Any, progress: Any, node: Any) -> bool:
+    return (
+        node.impurity > 0
+        and node.stop - node.start >= rules.min_split
+        and node.depth < rules.max_depth
+        and node.weight >= 2 * rules.min_weight
+        and progress.n_splits < rules.max_leaves - 1
+    )
+
+
+@kernel(_TABLE, _BAG, _SCRATCH, _GROWN, _RULES, _PROGRESS, writes(int32), _nrt=False)
+def grow(
+    table: Table,
+    bag: Bag,
+    scratch: Scratch,
+    grown: Grown,
+    all_rules: NDArray,
+    all_progress: NDArray,
+    leaf_of_row: NDArray,
+) -> bool:
+    """Visit pending nodes. Returns whether none is left; otherwise call again, with more room."""
+    rules, progress = all_rules[0], all_progress[0]
+    progress.work = 0
+    while progress.n_pending:
+        if progress.work > _WORK_PER_CALL or progress.n_splits + 3 > len(grown.leaves):
+            return False
+        _pop(grown.pending, progress, rules.best_first)
+        node = grown.pending[progress.n_pending]
+        if rules.scalar:
+            summarise_scalar(bag, scratch.channels, rules, node)
+        else:
+            summarise_channels(table.targets, bag, scratch.channels, rules, node)
+        splits = _may_split(rules, progress, node)
+        if splits and not node.searched:
+            find_split(table, bag, scratch, rules, progress, node)
+            node.searched, node.priority = True, node.gain * node.weight
+            splits = node.gain >= 0 and node.priority >= rules.min_gain
+            if splits and rules.best_first:
+                _push(grown.pending, progress, True)
+                continue
+        if splits:
+            _split(table, bag, scratch, grown, rules, progress)
+            continue
+        if len(leaf_of_row):
+            number = progress.n_leaves
+            for i in range(unsigned(node.start), unsigned(node.stop)):
+                leaf_of_row[bag.rows[i]] = number
+        _add_leaf(scratch.channels, grown, rules, progress, node)
+    return True

@@ -1,0 +1,282 @@
+"""Finds a node's best split, by sweeping histograms or, in small nodes, the sorted rows.
+
+A sweep returns the merit of its best cut: an integer whose high bits are those of the gain and
+whose low 16 bits give the position, so that one branch-free maximum finds both. Of cuts that are
+equal but for rounding, the first wins. Gains are per unit of the node's weight.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64 as unsigned
+from numpy.typing import NDArray
+
+from fastens._kernels.random import random_below
+from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.layout import CELL, GROUP, LEFT, TERM, TOTAL, Bag, Scratch, Table
+from fastens._kernels.tree.sums import (
+    entry,
+    fill_channels,
+    fill_scalar,
+    histogram_start,
+    sort_rows,
+    x_log_x,
+)
+
+_POSITION = 0xFFFF
+_TIE = 1 + 1e-9
+_BASE = 1 / 16  # Of the impurity, added to gains so that rounding errors near 0 are ties too.
+
+
+@inlined
+def _merit(gain: float, node: Any, position: int) -> int:
+    bits = np.float64(gain + node.impurity * _BASE).view(np.int64)
+    return ((bits + 0x8000) | _POSITION) - position
+
+
+@inlined
+def _allowed(rules: Any, node: Any, n_left: Any, weight: float) -> bool:
+    if n_left < rules.min_leaf or n_left > node.stop - node.start - rules.min_leaf:
+        return False
+    return rules.min_weight == 0 or rules.min_weight <= weight <= node.weight - rules.min_weight
+
+
+@inlined
+def _scalar_gain(share: float, excess: float) -> float:
+    """The fall in variance when `share` of the weight, and `excess` over its due, goes left."""
+    return excess * excess / max(share * (1 - share), 1e-15)
+
+
+@inlined
+def _sweep_scalar_bins(
+    cells: NDArray, start: int, rules: Any, node: Any, first: int, n_codes: int
+) -> int:
+    scale, mean = 1 / node.weight, node.mean - node.centre
+    n_left = weight = amount = 0.0
+    best = 0
+    for code in range(first, n_codes - 1):
+        cell = unsigned(start + code * CELL)
+        n_left += cells[cell]
+        weight += cells[cell + unsigned(1)]
+        amount += cells[cell + unsigned(2)]
+        if _allowed(rules, node, n_left, weight):
+            gain = _scalar_gain(weight * scale, (amount - weight * mean) * scale)
+            best = max(best, _merit(gain, node, code))
+    return best
+
+
+@inlined
+def _ends_run(order: NDArray, j: int) -> int:
+    """All ones if the next sorted row has another code, else 0."""
+    return (_POSITION - (order[unsigned(j)] ^ order[unsigned(j + 1)])) >> 63
+
+
+@inlined
+def _sweep_scalar_rows(bag: Bag, order: NDArray, rules: Any, node: Any, first: int) -> int:
+    scale, mean = 1 / node.weight, node.mean
+    weight = amount = 0.0
+    best = 0
+    for j in range(first, node.stop - node.start - 1):
+        i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
+        weight += bag.weights[i]
+        amount += bag.weights[i] * (bag.targets[i] - mean)
+        if _allowed(rules, node, j + 1 - first, weight):
+            gain = _scalar_gain(weight * scale, amount * scale)
+            best = max(best, _merit(gain, node, j) & _ends_run(order, j))
+    return best
+
+
+@inlined
+def _start_sweep(channels: NDArray, rules: Any, scale: float) -> float:
+    """Empty the left side. Returns the node's sum of squared shares, or of p log p."""
+    whole = 0.0
+    for channel in range(rules.n_channels):
+        total = channels[TOTAL, channel] * scale
+        channels[LEFT, channel] = 0.0
+        channels[TERM, channel] = term = x_log_x(total) if rules.entropy else total * total
+        whole += term
+    return whole
+
+
+@inlined
+def _move_left(channels: NDArray, rules: Any, scale: float, channel: Any, amount: float) -> Any:
+    """The changes in sum(left²) and sum(left * total), or in both sides' sum of p log p."""
+    amount *= scale
+    before, total = channels[LEFT, channel], channels[TOTAL, channel] * scale
+    channels[LEFT, channel] = after = before + amount
+    if not rules.entropy:
+        return amount * (before + after), amount * total
+    if amount == 0:
+        return 0.0, 0.0
+    old = channels[TERM, channel]
+    channels[TERM, channel] = new = x_log_x(after) + x_log_x(total - after)
+    return new - old, 0.0
+
+
+@inlined
+def _channel_gain(rules: Any, share: float, own: float, cross: float, whole: float) -> float:
+    if rules.entropy:
+        return max(own - rules.n_outputs * (x_log_x(share) + x_log_x(1 - share)), 0.0)
+    return max(own + share * (share * whole - 2 * cross), 0.0) / max(share * (1 - share), 1e-9)
+
+
+@routine
+def _sweep_channel_bins(
+    cells: NDArray, channels: NDArray, rules: Any, node: Any, first: int, n_codes: int
+) -> int:
+    scale = 1 / node.weight
+    whole = _start_sweep(channels, rules, scale)
+    n_left = weight = own = cross = 0.0
+    best = 0
+    for code in range(first, n_codes - 1):
+        cell = code * (2 + rules.n_channels)
+        if cells[unsigned(cell)] == 0:
+            continue
+        n_left += cells[unsigned(cell)]
+        weight += cells[unsigned(cell + 1)]
+        for channel in range(rules.n_channels):
+            amount = cells[unsigned(cell + 2 + channel)]
+            more_own, more_cross = _move_left(channels, rules, scale, channel, amount)
+            own, cross = own + more_own, cross + more_cross
+        if _allowed(rules, node, n_left, weight):
+            gain = _channel_gain(rules, weight * scale, own, cross, whole)
+            best = max(best, _merit(gain, node, code))
+    return best
+
+
+@routine
+def _sweep_channel_rows(
+    targets: NDArray, bag: Bag, order: NDArray, channels: NDArray, rules: Any, node: Any, first: int
+) -> int:
+    scale = 1 / node.weight
+    whole = _start_sweep(channels, rules, scale)
+    weight = own = cross = 0.0
+    best = 0
+    for j in range(first, node.stop - node.start - 1):
+        i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
+        weight += bag.weights[i]
+        for output in range(rules.n_outputs):
+            channel, amount = entry(targets, bag, channels, rules, i, output)
+            more_own, more_cross = _move_left(channels, rules, scale, channel, amount)
+            own, cross = own + more_own, cross + more_cross
+        if _allowed(rules, node, j + 1 - first, weight):
+            gain = _channel_gain(rules, weight * scale, own, cross, whole)
+            best = max(best, _merit(gain, node, j) & _ends_run(order, j))
+    return best
+
+
+@inlined
+def _improves(node: Any, merit: int) -> bool:
+    """Whether this merit beats the node's best so far, which it then becomes."""
+    gain = np.int64(merit & ~_POSITION).view(np.float64)
+    if merit <= 0 or gain <= node.gain * _TIE:
+        return False
+    node.gain = gain
+    return True
+
+
+@inlined
+def _choose(node: Any, feature: int, low: int, high: int, missing: bool, first: int) -> None:
+    """Cut halfway between the occupied codes `low` and `high`, or just after the missing rows."""
+    node.feature = feature
+    node.cut = (low + high) >> 1 if low else 0
+    node.saw_missing = missing
+    node.missing_left = first == 0
+
+
+@inlined
+def _try_rows(
+    table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, feature: int
+) -> None:
+    order, n = scratch.order, node.stop - node.start
+    sort_rows(table.codes[feature], bag.rows, scratch, node)
+    if order[0] >> 16 == order[n - 1] >> 16:
+        return
+    missing = order[0] <= _POSITION
+    first = 0
+    for _ in range(
+        1 + missing
+    ):  # Missing rows sort first: a sweep that skips them sends them right.
+        if rules.scalar:
+            merit = _sweep_scalar_rows(bag, order, rules, node, first)
+        else:
+            merit = _sweep_channel_rows(
+                table.targets, bag, order, scratch.channels, rules, node, first
+            )
+        if _improves(node, merit):
+            j = ~merit & _POSITION
+            _choose(node, feature, order[j] >> 16, order[j + 1] >> 16, missing, first)
+        while order[first] <= _POSITION:
+            first += 1
+
+
+@inlined
+def _try_bins(
+    table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, position: int
+) -> None:
+    feature = scratch.features[position]
+    cells, n_codes = scratch.cells, table.n_codes[feature]
+    if rules.scalar:
+        start, width = histogram_start(scratch, node.slot, position), CELL
+    else:
+        start, width = 0, 2 + rules.n_channels
+        fill_channels(table, bag, scratch, rules, node, feature)
+    missing = cells[start] > 0
+    for first in range(1 + missing):
+        if rules.scalar:
+            merit = _sweep_scalar_bins(cells, start, rules, node, first, n_codes)
+        else:
+            merit = _sweep_channel_bins(cells, scratch.channels, rules, node, first, n_codes)
+        if _improves(node, merit):
+            low = ~merit & _POSITION
+            high = low + 1
+            while cells[start + low * width] == 0:
+                low -= 1
+            while cells[start + high * width] == 0:
+                high += 1
+            _choose(node, feature, low, high, missing, first)
+
+
+@inlined
+def _has_histograms(node: Any) -> bool:
+    """Whether the node inherited histograms, and is not lost in their rounding errors."""
+    precise = node.weight > node.noise_weight and node.weight * node.impurity > node.noise_spread
+    if node.slot < 0 or node.depth == 0 or not precise:
+        node.centre = node.mean
+        node.noise_weight = node.weight * 1e-4
+        node.noise_spread = node.weight * node.impurity * 1e-8
+        return False
+    return True
+
+
+@inlined
+def find_split(
+    table: Table, bag: Bag, scratch: Scratch, rules: Any, progress: Any, node: Any
+) -> None:
+    """Set the node's split and gain; the gain is negative if no split is allowed.
+
+    Features are drawn beyond `max_features` for as long as none has given a split.
+    """
+    features, n = scratch.features, node.stop - node.start
+    wanted = 1 if n == 2 else rules.max_features  # All splits of two rows are equal.
+    sorts = n < rules.sort_below and node.slot < 0
+    fills = rules.scalar and not sorts and not _has_histograms(node)
+    node.gain = -1.0
+    n_drawn = position = 0
+    while position < len(features) and (position < wanted or node.gain < 0):
+        if position == n_drawn:
+            n_drawn = max(position + 1, min(position + GROUP, wanted))
+            for k in range(position, n_drawn):
+                other = unsigned(k + random_below(rules.seed, progress.n_random, len(features) - k))
+                features[k], features[other] = features[other], features[k]
+                progress.n_random += 1
+            if fills:
+                fill_scalar(table, bag, scratch, node, position, n_drawn - position)
+        if sorts:
+            _try_rows(table, bag, scratch, rules, node, features[position])
+        else:
+            _try_bins(table, bag, scratch, rules, node, position)
+        position += 1
+    progress.work += n * position
+    if node.gain >= 0:
+        node.gain = max(node.gain - node.impurity * _BASE, 0.0)

@@ -1,0 +1,131 @@
+"""Turns features into one byte a value, once for all the trees of an ensemble.
+
+Data in pieces gives the same result in three steps: take the rows at `sample_positions`, make
+`Bins.of` them, and `encode` each piece.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from fastens._checks.limits import MAX_SPARSE_CELLS
+from fastens._checks.scalars import check_int
+from fastens._engine.runner import row_chunks, run_locally
+from fastens._engine.threads import thread_count
+from fastens._kernels.tree.binning import N_CODES, encode, find_edges, gather
+from fastens.tree.features import dense
+
+MAX_BINS = N_CODES - 1  # Code 0 is for missing values.
+SAMPLE_ROWS = 2**18
+_TASK_CELLS = 2**19
+_BLUR = 0.02  # Among many float64 values, a few neighbours share a float32 by chance.
+
+
+def sample_positions(n_rows: int, weights: NDArray[np.float64] | None) -> NDArray[np.int64]:
+    """The sorted rows that set the bin edges: all that have weight, or one from each stretch."""
+    present = None if weights is None or weights.all() else np.flatnonzero(weights)
+    n_present = n_rows if present is None else len(present)
+    if n_present <= SAMPLE_ROWS:
+        return np.arange(n_rows) if present is None else present
+    bounds = np.arange(SAMPLE_ROWS + 1) * n_present // SAMPLE_ROWS
+    # A fixed stride would see only some of a panel's assets.
+    positions = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
+    return positions if present is None else present[positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Each feature's edges. A value's code is the number of edges below it; NaN has code 0."""
+
+    edges: NDArray[np.float64]  # (features, N_CODES), from -inf and padded with inf.
+    n_codes: NDArray[np.int64]
+    needs_float64: NDArray[np.bool_]  # Features whose bins float32 would merge.
+
+    @classmethod
+    def of(
+        cls, X: Any, max_bins: int = MAX_BINS, n_jobs: int | None = 1, rows: Any = None
+    ) -> "Bins":
+        """Bins from these `rows` of a checked X, or from all. Only ranks decide the codes."""
+        max_bins = check_int("max_bins", max_bins, 2, MAX_BINS)
+        rows = np.arange(X.shape[0]) if rows is None else rows
+        if sparse.issparse(X):
+            X, rows = X[rows].tocsc(), np.arange(len(rows))
+        n_features, fenced = X.shape[1], len(rows) >= SAMPLE_ROWS
+        edges = np.full((n_features, N_CODES), np.inf)
+        edges[:, 0] = -np.inf
+        n_codes, blur = np.empty(n_features, np.int64), np.zeros(n_features)
+        groups = row_chunks(n_features, max(1, _TASK_CELLS // len(rows), min(n_features // 8, 16)))
+
+        def fill(index: int) -> None:
+            group = groups[index]
+            samples = np.empty((group.stop - group.start, len(rows)), X.dtype)
+            gather[X.dtype](dense(X[:, group]), rows, samples)
+            samples.sort()
+            work = np.empty((2, max_bins - 1), np.int64)
+            find_edges[X.dtype](samples, fenced, work, edges[group], n_codes[group], blur[group])
+
+        _run(fill, len(groups), n_jobs)
+        return cls(edges, n_codes, blur > _BLUR)
+
+    def encode(self, X: Any, n_jobs: int | None = 1) -> "Binned":
+        """The codes of a checked X. Each row's depend on that row alone."""
+        codes = np.empty(X.shape[::-1], np.uint8)
+        chunks = row_chunks(X.shape[0], max(256, _TASK_CELLS // X.shape[1]))
+
+        def fill(index: int) -> None:
+            encode[X.dtype](dense(X[chunks[index]]), self.edges, codes[:, chunks[index]])
+
+        _run(fill, len(chunks), n_jobs)
+        return Binned(codes, self)
+
+
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """A matrix of codes, stored feature by feature."""
+
+    codes: NDArray[np.uint8]  # (features, rows)
+    bins: Bins
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.codes.shape[1], self.codes.shape[0]
+
+    def take_rows(self, rows: NDArray[np.intp] | slice) -> "Binned":
+        codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
+        return Binned(codes, self.bins)
+
+    def take_features(self, features: NDArray[np.intp]) -> "Binned":
+        bins = Bins(*(table[features] for table in vars(self.bins).values()))
+        return Binned(self.codes[features], bins)
+
+    def decode(self) -> NDArray[np.float64]:
+        """An X that trees grown on these bins treat exactly as they treat the original."""
+        tops = self.bins.edges.copy()
+        tops[:, 0] = np.nan
+        return tops.take(self.codes.T + np.arange(0, tops.size, N_CODES))
+
+
+def bin_features(
+    X: Any,
+    weights: NDArray[np.float64] | None = None,
+    max_bins: int = MAX_BINS,
+    n_jobs: int | None = 1,
+) -> Binned:
+    """The codes of a checked X, in bins that ignore rows of zero weight."""
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > MAX_SPARSE_CELLS:
+        raise ValueError(
+            f"a sparse X may have at most {MAX_SPARSE_CELLS:,} cells, since trees store a byte "
+            f"for each; got shape {X.shape}"
+        )
+    rows = sample_positions(X.shape[0], weights)
+    return Bins.of(X, max_bins, n_jobs, rows).encode(X, n_jobs)
+
+
+def _run(task: Any, n_tasks: int, n_jobs: int | None) -> None:
+    if n_tasks == 1:
+        task(0)
+    else:
+        run_locally(task, n_tasks, thread_count(n_jobs))

@@ -1,0 +1,91 @@
+"""Builds scikit-learn trees. The only file that knows scikit-learn's private node layout."""
+
+from typing import Any
+
+import numpy as np
+import sklearn.tree
+from numpy.typing import NDArray
+from scipy.special import entr
+from sklearn.base import clone, is_classifier
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
+from sklearn.tree._tree import Tree as SklearnTree
+
+from fastens.tree.rules import feature_count
+from fastens.tree.structure import Tree
+
+_FITTED = "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"
+
+
+def sklearn_estimator(fitted: Any) -> Any:
+    """The scikit-learn counterpart of a fitted single-tree estimator."""
+    if fitted.structure_.needs_float64:
+        raise ValueError(
+            "scikit-learn casts X to float32, in which this model's thresholds would collapse; "
+            "subtract the offset from features such as timestamps, or cast X to float32, and refit"
+        )
+    kind = "Classifier" if is_classifier(fitted) else "Regressor"
+    exported = _counterpart(fitted, getattr(sklearn.tree, f"DecisionTree{kind}"))
+    exported.max_features_ = feature_count(fitted.max_features, fitted.n_features_in_)
+    exported.tree_ = sklearn_tree(fitted.structure_, fitted.n_features_in_)
+    return exported
+
+
+def sklearn_forest(fitted: Any) -> Any:
+    """The scikit-learn counterpart of a fitted forest."""
+    # The private module, since `patch` replaces the public names with our own forests.
+    from sklearn.ensemble import _forest
+
+    kind = "Classifier" if is_classifier(fitted) else "Regressor"
+    exported = _counterpart(fitted, getattr(_forest, f"RandomForest{kind}"))
+    exported.estimators_ = [sklearn_estimator(member) for member in fitted.estimators_]
+    exported.estimator_ = clone(exported.estimator)
+    exported.n_estimators, exported.verbose = len(exported.estimators_), 0
+    if isinstance(exported.max_samples, str):
+        exported.max_samples = None
+    return exported
+
+
+def _counterpart(fitted: Any, kind: type) -> Any:
+    """An estimator of this kind with the parameters, features and classes that the two share."""
+    exported = kind()
+    names = exported.get_params().keys() & fitted.get_params(deep=False).keys()
+    for name in [*names, *_FITTED]:
+        if hasattr(fitted, name):
+            setattr(exported, name, getattr(fitted, name))
+    return exported
+
+
+def sklearn_tree(tree: Tree, n_features: int) -> Any:
+    """The same nodes under the same numbers, with the statistics that SHAP and plots read."""
+    inner = tree.links >= 0
+    splits = tree.links[inner].astype(np.intp)
+    shares, values = tree.node_values()
+    nodes = np.zeros(len(inner), NODE_DTYPE)
+    nodes["left_child"] = nodes["right_child"] = TREE_LEAF
+    nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
+    nodes["left_child"][inner], nodes["right_child"][inner] = 2 * splits + 1, 2 * splits + 2
+    nodes["feature"][inner] = tree.features[splits]
+    nodes["threshold"][inner] = tree.thresholds[splits]
+    nodes["missing_go_to_left"][inner] = tree.missing_left[splits]
+    nodes["impurity"] = _impurities(tree, shares, values) / tree.n_outputs
+    nodes["n_node_samples"] = tree.node_sums(tree.n_rows)
+    nodes["weighted_n_node_samples"] = tree.node_sums(tree.weights)
+
+    n_classes = np.array(tree.n_classes or [1] * tree.n_outputs, np.intp)
+    padded = np.zeros((len(nodes), len(n_classes), n_classes.max()))
+    padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = values
+    exported = SklearnTree(n_features, n_classes, len(n_classes))
+    exported.__setstate__(
+        {"max_depth": tree.depth(), "node_count": len(nodes), "nodes": nodes, "values": padded}
+    )
+    return exported
+
+
+def _impurities(tree: Tree, shares: NDArray[np.float64], values: NDArray[np.float64]) -> Any:
+    """Summed over the outputs."""
+    if tree.n_classes:
+        return (entr(values) / np.log(2) if tree.entropy else values * (1 - values)).sum(axis=1)
+    # A node's variance is its leaves' plus the gains of the splits from it down.
+    own = np.concatenate([tree.gains(shares, values), tree.variances[::-1]])[tree.links]
+    own[tree.links < 0] *= shares[tree.links < 0]
+    return tree.sum_below(own) / shares

@@ -1,0 +1,108 @@
+"""One fitted tree, as small arrays that depend on neither the bins nor the training data."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastens._kernels.tree.nodes import sum_upward
+
+
+@dataclass(eq=False)
+class Tree:
+    """Node 0 is the root, and split k has the children 2k + 1 (left) and 2k + 2.
+
+    Arrays of whole numbers have the narrowest dtype that holds them.
+    """
+
+    links: NDArray[Any]  # Each node's split number, or ~ its leaf number.
+    features: NDArray[Any]  # By split. Values up to the threshold go left.
+    thresholds: NDArray[np.float64]
+    missing_left: NDArray[np.bool_]
+    n_rows: NDArray[Any]  # By leaf.
+    weights: NDArray[Any]
+    pure: NDArray[Any]  # The leaf's only class, or -1 if it has the next row of `values`.
+    values: NDArray[Any]  # A column an output (means), or a class of an output (weights).
+    variances: NDArray[np.float64]  # By leaf, summed over the outputs; empty for classes.
+    n_classes: tuple[int, ...]  # By output; empty for regression.
+    entropy: bool
+    needs_float64: bool  # Whether it splits a feature that float32 would blur.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def views(self) -> dict[str, Any]:
+        """Other forms of this tree that are worth keeping, but not worth pickling."""
+        return {}
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.pure)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.n_classes) or self.values.shape[1]
+
+    def mixed_values(self) -> NDArray[np.float64]:
+        """The predictions of the leaves that have a row of `values`."""
+        if not self.n_classes:
+            return self.values
+        return np.asarray(self.values / self.weights[self.pure < 0, None], np.float64)
+
+    def leaf_values(self) -> NDArray[np.float64]:
+        """Each leaf's means or class shares."""
+        if len(self.values) == self.n_leaves:
+            return self.mixed_values()
+        values = (self.pure[:, None] == np.arange(self.values.shape[1])).astype(np.float64)
+        values[self.pure < 0] = self.mixed_values()
+        return values
+
+    def sum_below(self, by_node: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Add to each node's entry, in place, those of all the nodes below it."""
+        sum_upward(self.links.astype(np.int32), by_node.reshape(len(by_node), -1))
+        return by_node
+
+    def node_sums(self, by_leaf: NDArray[Any]) -> NDArray[np.float64]:
+        """For each node, the sum of `by_leaf` over its leaves."""
+        by_node = np.zeros((len(self.links), *by_leaf.shape[1:]))
+        by_node[self.links < 0] = by_leaf[~self.links[self.links < 0]]
+        return self.sum_below(by_node)
+
+    def node_values(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each node's share of the weight, and its means or class shares."""
+        shares = self.weights / self.weights.sum(dtype=np.float64)
+        node_shares, leaf_values = self.node_sums(shares), self.leaf_values()
+        values = self.node_sums(leaf_values * shares[:, None]) / node_shares[:, None]
+        values[self.links < 0] = leaf_values[~self.links[self.links < 0]]
+        return node_shares, values
+
+    def gains(self, shares: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[Any]:
+        """Each split's fall in weighted impurity, summed over outputs, from `node_values`."""
+        parents = np.empty(len(self.features), np.intp)
+        parents[self.links[self.links >= 0]] = np.flatnonzero(self.links >= 0)
+        children, before = values[1:], values[parents.repeat(2)]
+        if self.entropy:
+            ratios = np.divide(children, before, np.ones_like(before), where=children * before > 0)
+            falls = children * np.log2(ratios)
+        else:
+            falls = (children - before) ** 2
+        return np.maximum((shares[1:] * falls.sum(axis=1)).reshape(-1, 2).sum(axis=1), 0)
+
+    def importances(self, n_features: int) -> NDArray[np.float64]:
+        """Each feature's share of the fall in impurity; zeros if there is none."""
+        shares, values = self.node_values()
+        values /= abs(values).max() or 1  # Their squares may overflow.
+        totals = np.bincount(self.features, self.gains(shares, values), n_features)
+        return totals / (totals.sum() or 1.0)
+
+    def depth(self) -> int:
+        links, depth = self.links[:1].astype(np.intp), 0
+        while len(splits := links[links >= 0]):
+            links, depth = (
+                self.links[np.r_[2 * splits + 1, 2 * splits + 2]].astype(np.intp),
+                depth + 1,
+            )
+        return depth

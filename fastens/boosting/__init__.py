@@ -5,6 +5,15 @@ from fastens.boosting.models import (
     GAMBoostRegressor,
     GLMBoostClassifier,
     GLMBoostRegressor,
+    TreeBoostClassifier,
+    TreeBoostRegressor,
 )
 
-__all__ = ["GAMBoostClassifier", "GAMBoostRegressor", "GLMBoostClassifier", "GLMBoostRegressor"]
+__all__ = [
+    "GAMBoostClassifier",
+    "GAMBoostRegressor",
+    "GLMBoostClassifier",
+    "GLMBoostRegressor",
+    "TreeBoostClassifier",
+    "TreeBoostRegressor",
+]

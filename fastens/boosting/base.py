@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.rows import check_numbers, refuse_rows
+from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.dataset import Dataset
 from fastens._engine.runner import map_row_chunks, run
 from fastens._engine.validation import (
@@ -29,6 +30,8 @@ from fastens.resampling.folds import fold_plan
 
 class GradientBoosting(BaseEstimator):
     """A model is one subclass that supplies the components and one that supplies the loss."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"spans": True}
 
     _loss: ClassVar[type[Loss]]
 
@@ -84,6 +87,14 @@ class GradientBoosting(BaseEstimator):
         self._describe(fit)
         return self
 
+    @property
+    def feature_importances_(self) -> Floats:
+        check_is_fitted(self)
+        by_feature = self._fit.path.importances(
+            np.maximum(-np.diff(self.train_loss_), 0), self.n_features_in_
+        )
+        return by_feature / (by_feature.sum() or 1.0)
+
     def _features(self, X: Any, reset: bool) -> NDArray[Any]:
         return float_features(self, X, reset)
 
@@ -95,7 +106,6 @@ class GradientBoosting(BaseEstimator):
 
     def _describe(self, fit: Fit) -> None:
         """Set the fitted attributes that belong to the kind of component."""
-        raise NotImplementedError
 
     def _cross_validate(self, booster: Booster, data: Dataset, n_rounds: int) -> Floats:
         plan = fold_plan(self.cv, data.X, data.y, spans=data.spans, classifier=is_classifier(self))
@@ -113,8 +123,8 @@ class GradientBoosting(BaseEstimator):
         if offset is None and self._has_offset:
             message = "the model was fitted with an offset, which these predictions leave out"
             warnings.warn(f"{message}; pass offset=, or offset=0 if that is meant", stacklevel=4)
-        start = np.full(len(X), self._fit.constant)
-        return X, start if offset is None else start + _check_offset(offset, len(X))
+        start = np.full(X.shape[0], self._fit.constant)
+        return X, start if offset is None else start + _check_offset(offset, len(start))
 
     def _scores(self, X: Any, offset: Any) -> Floats:
         X, start = self._start(X, offset)
@@ -132,6 +142,7 @@ class GradientRegressor(RegressorMixin, GradientBoosting):
 
     _loss = SquaredError
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The predicted target of each row, `offset` included."""
         return self._scores(X, offset)
@@ -151,14 +162,17 @@ class GradientClassifier(ClassifierMixin, GradientBoosting):
 
     _loss = LogLoss
 
+    @lazy_on_dask
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The log-odds of `classes_[1]`, `offset` included. This is twice mboost's link."""
         return self._scores(X, offset)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The probability of each class, shaped (n_samples, 2)."""
         return _probabilities(self._scores(X, offset))
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The likelier class of each row."""
         return self._labels(self._scores(X, offset))

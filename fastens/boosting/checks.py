@@ -1,9 +1,12 @@
 """Checks of the settings and inputs of boosted models."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from fastens._checks.limits import MAX_LEARNING_RATE, MAX_MAGNITUDE, MAX_MEMBERS
@@ -27,11 +30,16 @@ def float_features(model: Any, X: Any, reset: bool) -> Floats:
     return np.require(values, requirements="A")
 
 
-def refuse_missing(model: Any, X: Any, learner: Any) -> None:
-    """Name the first missing value, if any, of an X that `learner` has just refused."""
-    refuse_cells(
-        model, np.asarray(pd.isna(X)), f"contains NaN, which {type(learner).__name__} refuses,"
-    )
+@contextmanager
+def naming_missing_values(model: Any, X: Any) -> Iterator[None]:
+    """If the model's learner refuses NaN, say where in X it is."""
+    try:
+        yield
+    except ValueError as error:
+        if "X contains NaN" in str(error) and not sparse.issparse(X):
+            cause = f"contains NaN, which {type(model.estimator_).__name__} does not accept,"
+            refuse_cells(model, pd.isna(np.asarray(X)), cause)
+        raise
 
 
 def refuse_cells(model: Any, bad: np.ndarray, cause: str) -> None:

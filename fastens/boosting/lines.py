@@ -45,6 +45,9 @@ class LinePath:
         for j, change in zip(self.selected, self.changes, strict=True):
             yield np.full(len(X), change) if j < 0 else change * (X[:, j] - self.means[j])
 
+    def importances(self, falls: Floats, n_features: int) -> Floats:
+        return np.bincount(self.selected + 1, falls, n_features + 1)[1:]
+
 
 class LineLearner:
     """Reads every column once a round."""

@@ -23,6 +23,9 @@ class Path(Protocol):
     def increments(self, X: NDArray[Any]) -> Iterator[Floats]:
         """What each round adds, for each row."""
 
+    def importances(self, falls: Floats, n_features: int) -> Floats:
+        """The rounds' falls in loss, summed by the feature that earned them."""
+
 
 class Learner(Protocol):
     """Components prepared for one set of training rows."""

@@ -5,16 +5,22 @@ from textwrap import dedent
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.limits import MAX_KNOTS
 from fastens._checks.scalars import check_int, check_real
+from fastens._engine.members import inherit_input_tags
 from fastens._kernels.columns import summarize_columns
 from fastens.boosting.base import GradientBoosting, GradientClassifier, GradientRegressor
 from fastens.boosting.checks import check_units, column_name
 from fastens.boosting.lines import Lines
 from fastens.boosting.losses import Floats
 from fastens.boosting.splines import Splines
+from fastens.boosting.trees import Trees
+from fastens.tree import DecisionTreeRegressor
+from fastens.tree.bins import MAX_BINS
+from fastens.tree.features import check_features
 
 Model = TypeVar("Model", bound=type)
 
@@ -67,9 +73,6 @@ class _OneFeatureARound(GradientBoosting):
 
     def _describe(self, fit: Any) -> None:
         self.selected_ = fit.path.selected
-        falls = np.maximum(-np.diff(fit.losses), 0)
-        by_feature = np.bincount(self.selected_ + 1, falls, self.n_features_in_ + 1)[1:]
-        self.feature_importances_ = by_feature / (by_feature.sum() or 1.0)
 
 
 class _GLMBoost(_OneFeatureARound):
@@ -123,6 +126,34 @@ class _GAMBoost(_OneFeatureARound):
         self.penalties_ = fit.path.penalties
 
 
+class _TreeBoost(GradientBoosting):
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        *,
+        max_depth: int = 2,
+        min_samples_leaf: int | float = 1,
+        max_bins: int = MAX_BINS,
+        cv: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(n_estimators, learning_rate, cv=cv, n_jobs=n_jobs)
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_bins = max_bins
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        return check_features(self, X, reset)
+
+    def _components(self, X: Any) -> Trees:
+        names = "max_depth", "min_samples_leaf", "max_bins"
+        return Trees(DecisionTreeRegressor(**{name: getattr(self, name) for name in names}))
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), DecisionTreeRegressor())
+
+
 _glm_docs = _documented(
     attributes="""
     coef_ : ndarray of shape (n_features,)
@@ -153,6 +184,15 @@ _gam_docs = _documented(
     feature_ranges_ : ndarray of shape (n_features, 2)
         Each feature's least and greatest training value. Beyond them its curve is straight.""",
 )
+_tree_docs = _documented(
+    parameters="""
+    max_depth : int, default=2
+        Depth of each tree, and so the most features that interact.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf: a count, or a fraction of the rows.
+    max_bins : int, default=255
+        Bins a feature."""
+)
 
 
 @_glm_docs
@@ -173,3 +213,13 @@ class GAMBoostRegressor(_GAMBoost, GradientRegressor):
 @_gam_docs
 class GAMBoostClassifier(_GAMBoost, GradientClassifier):
     """Log-odds as a sum of smooth curves, boosted one feature a round (mboost's `gamboost`)."""
+
+
+@_tree_docs
+class TreeBoostRegressor(_TreeBoost, GradientRegressor):
+    """A sum of shallow trees, boosted on squared error (mboost's `blackboost`). Accepts NaN."""
+
+
+@_tree_docs
+class TreeBoostClassifier(_TreeBoost, GradientClassifier):
+    """Two classes' log-odds as a sum of shallow trees (mboost's `blackboost`). Accepts NaN."""

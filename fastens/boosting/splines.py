@@ -45,6 +45,9 @@ class SplinePath:
         for i in range(len(self.selected)):
             yield self._evaluate(X, self.selected[i : i + 1], self._as_cubics(self._changes[[i]]))
 
+    def importances(self, falls: Floats, n_features: int) -> Floats:
+        return np.bincount(self.selected, falls, n_features)
+
     def effects(self, X: Floats) -> Floats:
         """The total, split by feature."""
         effects = np.zeros(X.shape)

@@ -1,0 +1,63 @@
+"""Tree components: a shallow regression tree a round, all on one binning of the features."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastens.boosting.losses import Floats, Loss
+from fastens.tree import DecisionTreeRegressor
+from fastens.tree.bins import bin_features
+from fastens.tree.packed import PackedTrees
+from fastens.tree.structure import Tree
+
+Step = tuple[Tree, Floats]  # A tree of the residuals, and what its leaves add (one column).
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The candidates of `TreeBoost`."""
+
+    template: DecisionTreeRegressor
+
+    def learner(self, X: Any, loss: Loss, scores: Floats) -> "TreeLearner":
+        return TreeLearner(X, self.template, loss, scores)
+
+
+class TreePath:
+    """The trees, round by round."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = steps
+        self._packed = PackedTrees([tree for tree, _ in steps], [values for _, values in steps])
+
+    def total(self, X: Any) -> Floats:
+        return self._packed.sum(X)[:, 0] if self._steps else np.zeros(X.shape[0])
+
+    def increments(self, X: Any) -> Iterator[Floats]:
+        for tree, values in self._steps:
+            yield PackedTrees([tree], [values]).sum(X)[:, 0]
+
+    def importances(self, falls: Floats, n_features: int) -> Floats:
+        """Each round's fall in loss, shared among the features as its tree's gains are."""
+        shares = (tree.importances(n_features) for tree, _ in self._steps)
+        return sum(map(np.multiply, falls, shares), np.zeros(n_features))
+
+
+class TreeLearner:
+    """Fits each tree by least squares, and takes its leaf means as they are, as mboost does."""
+
+    def __init__(self, X: Any, template: DecisionTreeRegressor, loss: Loss, scores: Floats) -> None:
+        self._loss, self._scores = loss, scores
+        self._grower = template.grower(bin_features(X, loss.weights, template.max_bins, None))
+        self._leaves = np.empty(len(scores), np.int32)
+
+    def improve(self, rate: float) -> tuple[Step, float]:
+        tree = self._grower.grow(self._loss.residuals, self._loss.weights, leaves=self._leaves)
+        values = rate * tree.leaf_values()
+        self._scores += values.take(self._leaves)
+        return (tree, values), self._loss.evaluate(self._scores)
+
+    def path(self, steps: Sequence[Step]) -> TreePath:
+        return TreePath(steps)

@@ -1,5 +1,6 @@
 """Weights for combining models, from their held-out errors."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import check_array
 
 from fastens._checks.limits import MAX_SIMPLEX_RANK
 from fastens._checks.rows import check_weights
-from fastens._checks.scalars import check_choice
+from fastens._checks.scalars import check_bool, check_choice
 
 Floats = NDArray[np.float64]
 
@@ -21,7 +22,11 @@ _TIE_RIDGE = 1e-10  # Makes duplicate models share their weight.
 
 
 def combination_weights(
-    errors: ArrayLike, method: str = "precision", *, sample_weight: ArrayLike | None = None
+    errors: ArrayLike,
+    method: str = "precision",
+    *,
+    sample_weight: ArrayLike | None = None,
+    non_negative: bool = False,
 ) -> Floats:
     """Weights that sum to 1, for averaging the predictions of several models.
 
@@ -41,6 +46,9 @@ def combination_weights(
         - "simplex": the non-negative weights with the least squared error.
     sample_weight : array-like of shape (n_rows,), optional
         Weight of each row's squared error.
+    non_negative : bool, default=False
+        Make "covariance" solve its problem over non-negative weights, as averaging
+        probabilities requires. No other method gives negative weights.
 
     Returns
     -------
@@ -55,19 +63,21 @@ def combination_weights(
     table, squares = _checked_errors(errors, sample_weight)
     n_rows, n_models = table.shape
     check_method(method, n_models)
+    check_bool("non_negative", non_negative)
     if _ignores_correlation(method, squares):
         return _uncorrelated_weights(method, squares)
-    if method == "simplex" and min(table.shape) > MAX_SIMPLEX_RANK:
+    if method == "covariance" and not non_negative and n_models > min(n_rows, _MANY_MODELS):
+        return _matrix_free_covariance_weights(table, np.sqrt(squares))
+    wide = method == "simplex" and n_models > max(n_rows, _MANY_MODELS)
+    if (n_rows if wide else n_models) > MAX_SIMPLEX_RANK:
         raise ValueError(
-            f"method='simplex' needs at most {MAX_SIMPLEX_RANK:,} models or rows, but errors has "
-            f"shape {table.shape}; use 'covariance' or 'precision'"
+            f"non-negative weights need at most {MAX_SIMPLEX_RANK:,} models (or, for 'simplex', "
+            f"rows), but errors has shape {table.shape}; use 'precision' or plain 'covariance'"
         )
-    if method == "simplex" and n_models > max(n_rows, _MANY_MODELS):
+    if wide:
         norms = np.sqrt(squares)
         return _non_negative_weights(table / norms, norms)
-    if method == "covariance" and n_models > min(n_rows, _MANY_MODELS):
-        return _matrix_free_covariance_weights(table, np.sqrt(squares))
-    return weights_from_moments(table.T @ table, n_rows, method)
+    return weights_from_moments(table.T @ table, n_rows, method, non_negative)
 
 
 def check_method(method: object, n_models: int, name: str = "method") -> str:
@@ -78,6 +88,15 @@ def check_method(method: object, n_models: int, name: str = "method") -> str:
             f"{name}='grid' needs exactly two models, got {n_models}; 'simplex' takes any number"
         )
     return method
+
+
+def check_methods(name: str, methods: Any, models: Collection[str]) -> list[str]:
+    """One or several methods, which will be listed beside the named `models`."""
+    listed = list(methods) if isinstance(methods, list | tuple) else [methods]
+    for method in listed:
+        if check_method(method, len(models), name) in models:
+            raise ValueError(f"{name} has {method!r}, which is also the name of a model")
+    return list(dict.fromkeys(listed))
 
 
 def weights_from_moments(

@@ -1,5 +1,6 @@
 """Pictures of ensembles and their scores. Each function takes `ax=` and returns it."""
 
+from fastens.plots.backtest import plot_backtest
 from fastens.plots.boosting import plot_coefficient_paths, plot_partial_effects, plot_risk
 from fastens.plots.diagnostics import plot_audit, plot_bias_variance, plot_importances
 from fastens.plots.members import plot_decision_surface, plot_score_by_members
@@ -8,6 +9,7 @@ from fastens.plots.theory import plot_bagging_accuracy, plot_bagging_std
 
 __all__ = [
     "plot_audit",
+    "plot_backtest",
     "plot_bagging_accuracy",
     "plot_bagging_std",
     "plot_bias_variance",

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 from fastens import combination_weights
-from fastens.ensemble.combination import METHODS, weights_from_moments
+from fastens.ensemble.combination import METHODS
 
 LEARNED = ["grid", "precision", "covariance", "simplex"]
 
@@ -95,7 +95,7 @@ def test_simplex_is_optimal_with_far_more_models_than_rows():
 
 def test_non_negative_covariance_matches_a_general_solver():
     errors = correlated_errors(200, 6)
-    weights = weights_from_moments(errors.T @ errors, 200, "covariance", non_negative=True)
+    weights = combination_weights(errors, "covariance", non_negative=True)
     assert combination_weights(errors, "covariance").min() < 0
     assert_allclose(weights, solved_on_simplex(shrunk_moments(errors)), atol=1e-6)
 

@@ -119,11 +119,11 @@ def weights_from_moments(
 
 def _checked_errors(errors: Any, sample_weight: Any) -> tuple[Floats, Floats]:
     """The weighted errors, on a scale where squaring is safe, and their sums of squares."""
-    if np.ndim(errors) != 2 or 0 in np.shape(errors):
-        raise ValueError(
-            f"errors must be a non-empty table of rows by models, got shape {np.shape(errors)}"
-        )
-    table = check_array(errors, dtype=np.float64, ensure_all_finite=False, input_name="errors")
+    table = np.asarray(errors)
+    if table.ndim != 2 or not table.size:
+        raise ValueError(f"errors must be a non-empty table of rows by models, got {table.shape}")
+    if table.dtype != np.float64:
+        table = check_array(errors, dtype=np.float64, ensure_all_finite=False, input_name="errors")
     weights = check_weights(sample_weight, len(table))
     if weights is not None:
         _refuse_non_finite(table)

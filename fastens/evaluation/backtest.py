@@ -21,6 +21,7 @@ from fastens.ensemble.averaging import averaged_method, one_hot
 from fastens.ensemble.combination import check_methods
 from fastens.ensemble.named_members import classifies_all, finite_columns, named_members
 from fastens.evaluation.as_of import last_known_values, weights_at_origins
+from fastens.evaluation.direct_linear import with_direct_solver
 from fastens.evaluation.schedule import Schedule
 from fastens.resampling.rolling import RollingSplit, Timeline
 
@@ -191,7 +192,7 @@ def _forecast(
     classes = encode_labels(data.y)[0] if classifies else None
     calls = [averaged_method(model) if methods else "predict" for model in models.values()]
     by_model = fold_predictions(
-        list(models.values()),
+        [with_direct_solver(model) for model in models.values()],
         calls,
         data,
         schedule.plan,

@@ -74,7 +74,7 @@ def test_a_classifier_uses_probability_residuals_and_no_negative_weights(method)
     features, codes = load_iris(return_X_y=True)
     features = (features - features.mean(axis=0)) / features.std(axis=0)
     labels = np.array(["c", "a", "b"])[codes]
-    members = [("a", LogisticRegression(C=0.01)), ("b", LogisticRegression(C=0.1))]
+    members = [("a", LogisticRegression(C=0.01)), ("b", LogisticRegression(C=1))]
     members.append(("c", GaussianNB()))
     truth = labels[:, None] == np.unique(labels)
     residuals = np.column_stack(

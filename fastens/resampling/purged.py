@@ -19,6 +19,15 @@ from fastens.spans.spans import check_embargo
 Rows = NDArray[np.intp]
 
 
+def check_training_rows(train: Rows, test: Rows, split: int) -> None:
+    if not len(train):
+        raise ValueError(
+            f"purging leaves nothing to train on in split {split}: every other label overlaps its "
+            f"test rows (from row {test[0]}) or their embargo; "
+            "use more splits, shorter labels or a smaller embargo"
+        )
+
+
 class _PurgedBlocks(SpanSplitter):
     """Tests on every choice of `n_test_splits` among `n_splits` blocks of time."""
 
@@ -55,12 +64,7 @@ class _PurgedBlocks(SpanSplitter):
         spans = self._required_spans(X, groups, spans)
         for number, test in enumerate(self._test_rows(spans)):
             train = np.flatnonzero(~spans.overlaps(test, self.embargo))
-            if not len(train):
-                raise ValueError(
-                    f"purging leaves nothing to train on in split {number}: every other label "
-                    f"overlaps its test rows (from row {test[0]}) or their embargo; "
-                    "use more splits, shorter labels or a smaller embargo"
-                )
+            check_training_rows(train, test, number)
             yield train, test
 
     def get_n_splits(

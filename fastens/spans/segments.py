@@ -84,3 +84,11 @@ def _ranked_edges(first: Bars, last: Bars, stop: int) -> tuple[Bars, Bars]:
     ranks = np.empty((2, len(first)), np.int64)
     rank_edges(first, last, origin, bitmap, edges, ranks)
     return edges, ranks
+
+
+def window_sums(values: NDArray[np.float64], first: Bars, last: Bars) -> NDArray[np.float64]:
+    """For each label, the sum of the finite `values` from bar `first` to bar `last`."""
+    work, sums = np.empty((2, len(values) + 1)), np.empty(len(first))
+    work[0, 1:] = values
+    sum_shares(first, last, np.ones(len(values), np.uint32), work, sums)
+    return sums

@@ -1,0 +1,1 @@
+"""Other libraries' names on fastens' code. Adapters translate and need no peer installed."""

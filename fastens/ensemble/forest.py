@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.dataset import Dataset
 from fastens.ensemble.bagging_tasks import BaggedClassification, BaggedRegression
 from fastens.ensemble.base_bagging import BaseBagging
@@ -82,6 +83,7 @@ class _Forest(MultiOutputMixin, BaseBagging):
         totals = np.sum([tree.feature_importances_ for tree in self.estimators_], axis=0)
         return np.asarray(totals / (totals.sum() or 1.0))
 
+    @lazy_on_dask
     def apply(self, X: Any) -> NDArray[np.intp]:
         """The leaf that each row reaches in each tree, as a node number of its `tree_`."""
         check_is_fitted(self)

@@ -8,12 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._engine.dataset import Dataset
+from fastens._engine.dataset import Dataset, take_rows
+from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import map_row_chunks
 from fastens._engine.threads import thread_count
 from fastens.ensemble.learner import Ballot
 from fastens.resampling.plan import Draw
-from fastens.tree.bins import Binned, bin_features
+from fastens.tree.bins import Binned, bin_features, bin_partitions
 from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.features import check_features
 from fastens.tree.grower import Grower, channel_numbers
@@ -56,15 +57,23 @@ class TreeLearner:
         self._n_rows = len(data) if weights is None else int(np.count_nonzero(weights))
         self._rules(data.X.shape[1])  # Refuse bad parameters before the work starts.
         y = channel_numbers(data.y, self._n_classes) if self._n_classes else data.y
+        if isinstance(data.X, Partitioned):
+            return replace(data, X=bin_partitions(data.X, weights, self._tree.max_bins), y=y)
         return replace(data, X=bin_features(data.X, weights, self._tree.max_bins, n_jobs), y=y)
 
     def __call__(self, data: Dataset, draw: Draw) -> BaseTree:
-        binned = data.X if draw.features is None else data.X.take_features(draw.features)
+        binned, y, rows = data.X, data.y, draw.rows
+        if not isinstance(binned, Binned):  # This worker holds only some rows.
+            binned, y, rows = take_rows(binned, rows), y[rows], np.arange(len(rows))
+        if isinstance(binned, Partitioned):
+            np.asarray(binned)  # Raises: they are too many for it.
+        if draw.features is not None:
+            binned = binned.take_features(draw.features)
         grower = self._growers.get(binned)
         if grower is None:  # It gets a twin, since a value that held its key would never go.
             grower = Grower(replace(binned), self._rules(binned.shape[1]), self._n_classes)
             self._growers[binned] = grower
-        tree = grower.grow(data.y, draw.fit_weights(data.weights), draw.rows, draw.seed or 0)
+        tree = grower.grow(y, draw.fit_weights(data.weights), rows, draw.seed or 0)
         return self._tree.with_tree(tree, binned.shape[1])
 
     def committee(

@@ -1,10 +1,8 @@
-"""Turns features into one byte a value, once for all the trees of an ensemble.
+"""Turns features into one byte a value, once for all the trees of an ensemble."""
 
-Data in pieces gives the same result in three steps: take the rows at `sample_positions`, make
-`Bins.of` them, and `encode` each piece.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,9 @@ from scipy import sparse
 
 from fastens._checks.limits import MAX_SPARSE_CELLS
 from fastens._checks.scalars import check_int
-from fastens._engine.runner import row_chunks, run_locally
+from fastens._engine.dataset import Dataset, take_rows
+from fastens._engine.partitions import Partitioned
+from fastens._engine.runner import row_chunks, run, run_locally
 from fastens._engine.threads import thread_count
 from fastens._kernels.tree.binning import N_CODES, encode, find_edges, gather
 from fastens.tree.features import dense
@@ -21,6 +21,7 @@ from fastens.tree.features import dense
 MAX_BINS = N_CODES - 1  # Code 0 is for missing values.
 SAMPLE_ROWS = 2**18
 _TASK_CELLS = 2**19
+_SAMPLE_BYTES = 2**25  # Of a partitioned X's sample, on one worker at once.
 _BLUR = 0.02  # Among many float64 values, a few neighbours share a float32 by chance.
 
 
@@ -97,6 +98,10 @@ class Binned:
         codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
         return Binned(codes, self.bins)
 
+    @staticmethod
+    def join_rows(parts: Sequence["Binned"]) -> "Binned":
+        return Binned(np.hstack([part.codes for part in parts]), parts[0].bins)
+
     def take_features(self, features: NDArray[np.intp]) -> "Binned":
         bins = Bins(*(table[features] for table in vars(self.bins).values()))
         return Binned(self.codes[features], bins)
@@ -122,6 +127,25 @@ def bin_features(
         )
     rows = sample_positions(X.shape[0], weights)
     return Bins.of(X, max_bins, n_jobs, rows).encode(X, n_jobs)
+
+
+def bin_partitions(
+    X: Partitioned, weights: NDArray[np.float64] | None, max_bins: int
+) -> Partitioned:
+    """What `bin_features` gives for the whole, a lazy partition at a time."""
+    sample = X.take_rows(sample_positions(len(X), weights))
+    n_groups = -(-int(len(sample) * X.row_bytes) // _SAMPLE_BYTES)
+    found = []
+    for group in row_chunks(X.n_columns, -(-X.n_columns // n_groups)):
+        columns = sample.map(itemgetter(np.s_[:, group]), X.row_bytes / n_groups)
+        found += run(
+            lambda data, rows: Bins.of(take_rows(data.X, rows), max_bins),
+            Dataset(columns),
+            [slice(len(sample))],
+            unit="sample",
+        )
+    bins = Bins(*map(np.concatenate, zip(*(vars(part).values() for part in found), strict=True)))
+    return X.map(bins.encode, row_bytes=X.n_columns)
 
 
 def _run(task: Any, n_tasks: int, n_jobs: int | None) -> None:

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.seeds import root_seed
+from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.validation import (
     atomic_fit,
     encode_labels,
@@ -67,6 +68,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
             check_is_fitted(self)
         return self.structure_
 
+    @lazy_on_dask
     def apply(self, X: Any) -> NDArray[np.intp]:
         """The leaf that each row reaches, as a node number of `tree_`."""
         return self._packed().nodes(check_features(self, X, reset=False))[:, 0]
@@ -213,15 +215,18 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
         n_classes = self._fitted_tree().n_classes
         return n_classes[0] if len(n_classes) == 1 else list(n_classes)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """The class shares in each row's leaf; with several outputs, a list of such arrays."""
         return self._by_output(self._leaf_values(X))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return self._by_output(np.log(self._leaf_values(X)))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The likeliest class in each row's leaf; a tie goes to the first."""
         shares = self.predict_proba(X)
@@ -289,6 +294,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         self._fit_tree(data.X, y, data.weights, ())
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[np.float64]:
         """The weighted mean of y in each row's leaf."""
         means = self._leaf_values(X)

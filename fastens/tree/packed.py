@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from fastens._engine.dataset import take_rows
 from fastens._engine.runner import row_chunks
 from fastens._engine.threads import raise_if_cancelled
 from fastens._kernels.jit import kernel_array
-from fastens._kernels.tree.predict import BATCH, PACKED, Forest, add_leaves, pack
+from fastens._kernels.tree.predict import BATCH, NARROW, WIDE, WORK_ROWS, Forest, add_leaves, pack
 from fastens.tree.bins import Binned
 from fastens.tree.features import dense
 from fastens.tree.structure import Tree
 
 _EVERY_ROW = np.empty((0, 0), bool)
 _CHUNK_CELLS = 2**21  # Of X, copied at once if it is not C-ordered.
+_CACHED_NODES = 2**16
 _CHUNK_VISITS = 2**24  # Rows x trees in one kernel call.
 
 
@@ -59,41 +61,53 @@ class PackedTrees:
 
     def _visit(self, X: Any, forest: Forest, width: int, wanted: Any) -> NDArray[np.float64]:
         (n_rows, n_features), n_trees = X.shape, len(self.trees)
-        out, work = np.zeros((n_rows, width)), np.empty((3, BATCH), np.uint32)
-        block = BATCH * (1 + len(forest.nodes) // n_trees // BATCH)
+        out, work = np.zeros((n_rows, width)), np.empty((WORK_ROWS, BATCH), np.uint32)
+        block = (
+            BATCH
+            if len(forest.nodes) < _CACHED_NODES
+            else n_rows
+            if len(forest.nodes) > n_trees * 2**16
+            else 2048
+        )
         chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // n_trees))
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()
             part = take_rows(X, rows)
             x = (part.decode() if isinstance(part, Binned) else dense(part)).ravel()
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            add_leaves[x.dtype](x, np.isnan(x.max()), forest, marks, block, work, out[rows])
+            add_leaves[forest.nodes.dtype][x.dtype](x, forest, marks, block, work, out[rows])
         return out
 
     @cached_property
     def _forest(self) -> Forest:
-        bounds = np.cumsum([0, *(len(tree.links) for tree in self.trees)])
-        parts = [np.empty(bounds[-1], dtype) for dtype in (PACKED, bool, np.uint32)]
-        first = self.trees[0]
-        has_pure = self._values is None and len(first.n_classes) == 1
-        tables = [np.eye(first.n_classes[0])] if has_pure else []
-        n_pure = n_values = sum(map(len, tables))
-        for index, tree in enumerate(self.trees):
-            pure, table = self._leaf_table(index)
-            columns = None if self._features is None else self._features[index]
-            pack(
+        sizes = [len(tree.links) for tree in self.trees]
+        features = [
+            tree.features if columns is None else columns[tree.features]
+            for tree, columns in zip(self.trees, self._features or repeat(None), strict=False)
+        ]
+        bits = int(np.concatenate(features).max(initial=0)).bit_length()
+        node = NARROW if max(sizes) << bits <= 2**32 else WIDE
+        pures, tables = zip(*map(self._leaf_table, range(len(self.trees))), strict=True)
+        # Leaves of one class share a row, or fully grown trees would need one each.
+        n_pure = n_values = max(int(pure.max()) for pure in pures) + 1
+        values = np.concatenate([np.eye(n_pure, tables[0].shape[1]), *tables])
+        by_node = (np.empty(sum(sizes), dtype) for dtype in (node, float, bool, np.uint32))
+        trees = np.zeros((len(sizes), 3), np.int64)
+        trees[1:, 0] = np.cumsum(sizes[:-1])
+        forest = Forest._make([trees, *by_node, kernel_array(values, float), n_pure, bits])
+        for index, (tree, pure) in enumerate(zip(self.trees, pures, strict=True)):
+            pack[node](
                 tree.links.astype(np.int32),
-                (tree.features if columns is None else columns[tree.features]).astype(np.int32),
+                features[index].astype(np.int32),
                 kernel_array(tree.thresholds, np.float64),
                 tree.missing_left,
+                tree.n_rows.astype(np.int64),
                 np.where(pure < 0, np.cumsum(pure < 0) + (n_values - 1), pure),
-                *(part[bounds[index] : bounds[index + 1]] for part in parts),
+                forest,
+                index,
             )
-            tables.append(table)
-            n_values += len(table)
-        nodes, missing_right, value_rows = parts
-        values = kernel_array(np.concatenate(tables), np.float64)
-        return Forest(bounds[:-1], nodes, missing_right, value_rows, values, n_pure)
+            n_values += len(tables[index])
+        return forest
 
     def _leaf_table(self, index: int) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """A tree's `pure` and the values of its other leaves."""

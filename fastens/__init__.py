@@ -28,7 +28,7 @@ _HOMES = {
     "evaluation.audit": "audit",
     "evaluation.bias_variance": "bias_variance",
     "evaluation.importance": "permutation_importance",
-    "evaluation.backtest": "rolling_backtest",
+    "evaluation.backtest": "rolling_backtest summarize_backtest",
     "evaluation.comparison": "compare_ensembles",
     "compat.patching": "patch unpatch",
 }

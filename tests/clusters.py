@@ -1,3 +1,4 @@
+import time
 from contextlib import contextmanager
 
 from distributed import Client, LocalCluster
@@ -17,3 +18,10 @@ def loopback_client(n_workers, **options):
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastens._engine.cluster.connection import current_cluster
 from fastens._engine.cluster.parcel import Parcel, pack, unpack
-from fastens._engine.isolation import isolated, one_openmp_thread, warn_once_each
+from fastens._engine.isolation import isolated, warn_once_each
 from fastens._engine.partitions import Partitioned
 from fastens._engine.threads import thread_budget
 
@@ -34,6 +34,15 @@ def computed(value: Any) -> Any:
 
     with Tasks(cluster) as tasks:
         return tasks.result(tasks.start(value), "the reading of a Dask collection")
+
+
+def computed_array(value: Any) -> Any:
+    """Like `computed`, but a Series leaves its index behind."""
+    if not is_collection(value):
+        return value
+    import dask
+
+    return computed(dask.delayed(np.asarray)(value))
 
 
 def partitioned(X: Any) -> Partitioned:
@@ -125,7 +134,7 @@ def _no_predictions(model: Any, method: str) -> Any:
 def _predict_partition(model: Parcel, method: str, part: Any, empty: Any) -> Any:
     if not part.shape[0]:
         return empty
-    with isolated() as caught, thread_budget(1), one_openmp_thread():
+    with isolated() as caught, thread_budget(1):
         predictions = getattr(model.value, method)(part)
     warn_once_each(caught)
     return predictions

@@ -28,15 +28,16 @@ def isolated() -> Iterator[Caught]:
     token = _caught.set(caught)
     _PROCESS.enter()
     try:
-        yield caught
+        with one_native_thread():
+            yield caught
     finally:
         _PROCESS.leave()
         _caught.reset(token)
 
 
-def one_openmp_thread() -> Any:
-    """Hold OpenMP to one thread. Unlike the BLAS limit, this binds the calling thread only."""
-    return _pools(len(sys.modules), "openmp").limit(limits=1)
+def one_native_thread() -> Any:
+    """Hold BLAS and OpenMP to one thread. For OpenMP and MKL this binds the calling thread only."""
+    return _pools(len(sys.modules)).limit(limits=1)
 
 
 def warn_once_each(caught: Caught) -> None:
@@ -53,10 +54,10 @@ def warn_once_each(caught: Caught) -> None:
         warnings.warn(key[0].__new__(key[0], first_text[key] + suffix), stacklevel=4)
 
 
-@lru_cache(maxsize=2)
-def _pools(n_modules: int, api: str) -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _pools(n_modules: int) -> ThreadpoolController:
     """Finding the libraries takes milliseconds, so look again only after an import."""
-    return ThreadpoolController().select(user_api=api)
+    return ThreadpoolController()
 
 
 class _ProcessState:
@@ -70,7 +71,7 @@ class _ProcessState:
     def enter(self) -> None:
         with self._lock:
             if self._runs == 0:
-                self._undo.enter_context(_pools(len(sys.modules), "blas").limit(limits=1))
+                self._undo.enter_context(_process_wide_limit())
                 self._undo.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("always", append=True)
                 warnings.showwarning = _collecting(warnings.showwarning)
@@ -81,6 +82,27 @@ class _ProcessState:
             self._runs -= 1
             if self._runs == 0:
                 self._undo.close()
+
+
+@contextmanager
+def _process_wide_limit() -> Iterator[None]:
+    """OpenBLAS's limit, kept by a thread of its own: only the thread that set it can lift it."""
+    limited, over = threading.Event(), threading.Event()
+    pools = _pools(len(sys.modules))
+
+    def keep() -> None:
+        with pools.limit(limits=1):
+            limited.set()
+            over.wait()
+
+    keeper = threading.Thread(target=keep, daemon=True)
+    keeper.start()
+    try:
+        limited.wait()
+        yield
+    finally:
+        over.set()
+        keeper.join()
 
 
 def _collecting(show: Any) -> Any:

@@ -1,7 +1,6 @@
 """Clones, seeds, fits and queries one member."""
 
 import copy
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ class Trainer:
         self.keywords = fit_keywords(self.template)
         self._generator_users = generator_users(self.template)
         self._allow_one_class = allow_one_class and is_classifier(self.template)
+        self._parameters_passed = False
         self._seed_names = sorted(
             name
             for name in self.template.get_params(deep=True)
@@ -49,12 +49,15 @@ class Trainer:
         if self._allow_one_class and y.ndim == 1 and (y == y[0]).all():
             return DummyClassifier().fit(X, y)
         member = self._fresh_member(draw.seed)
-        unrouted = not self.keywords.routed and sklearn.get_config()["enable_metadata_routing"]
         with (
-            sklearn.config_context(enable_metadata_routing=False) if unrouted else nullcontext(),
+            sklearn.config_context(
+                enable_metadata_routing=self.keywords.routed,
+                skip_parameter_validation=self._parameters_passed or None,
+            ),
             turn_at_generator(self.template, self._generator_users, X),
         ):
             member.fit(X, y, **arguments)
+        self._parameters_passed = True  # Checking them again is a fifth of a small fit.
         return member
 
     def _rows_and_arguments(self, data: Dataset, draw: Draw) -> tuple[Any, dict[str, Any]]:

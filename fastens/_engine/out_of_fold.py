@@ -39,7 +39,10 @@ def fold_predictions(
     verbose: int = 0,
 ) -> list[list[NDArray[Any]]]:
     """For each estimator and each draw, what its method returns for the held-out rows."""
-    trainers = [Trainer(estimator) for estimator in estimators]
+    trainers = [
+        Trainer(estimator, allow_one_class=method != "decision_function")
+        for estimator, method in zip(estimators, methods, strict=True)
+    ]
 
     def fit_and_predict(data: Dataset, pair: tuple[int, Draw]) -> NDArray[Any]:
         model, draw = pair

@@ -15,7 +15,7 @@ import numba
 import sklearn
 
 from fastens._checks.scalars import check_int
-from fastens._engine.isolation import one_openmp_thread
+from fastens._engine.isolation import one_native_thread
 
 Result = TypeVar("Result")
 
@@ -108,7 +108,7 @@ def _run_workers(drain: Callable[[], None], n_workers: int, threads_each: int) -
 
     def work() -> None:
         try:
-            with thread_budget(threads_each, stop), one_openmp_thread():
+            with thread_budget(threads_each, stop), one_native_thread():
                 sklearn.set_config(**config)
                 drain()
         except BaseException as error:
@@ -124,7 +124,8 @@ def _run_workers(drain: Callable[[], None], n_workers: int, threads_each: int) -
         for worker in workers:
             worker.start()
         for worker in workers:
-            worker.join()
+            while worker.is_alive():
+                worker.join(0.1)  # An endless wait misses a signal sent to another thread.
     finally:
         stop.set()
     if errors:

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fastens._checks.limits import MAX_ROWS
 from fastens._checks.rows import check_length, check_weights, refuse_rows
-from fastens._engine.dask_collections import computed, is_collection, partitioned
+from fastens._engine.dask_collections import computed, computed_array, is_collection, partitioned
 from fastens._engine.dataset import Dataset, count_rows
 from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import run
@@ -67,7 +67,7 @@ def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -
     n_rows = count_rows(X)
     if not 0 < n_rows <= MAX_ROWS:
         raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {n_rows:,} samples")
-    y, sample_weight, spans = computed(y), computed(sample_weight), computed(spans)
+    y, sample_weight, spans = computed_array(y), computed_array(sample_weight), computed(spans)
     targets = _target_array(y)
     check_length("y", len(targets), n_rows)
     return Dataset(X, targets, check_weights(sample_weight, n_rows), as_spans(spans, n_rows))
@@ -78,7 +78,7 @@ def indexable_rows(X: Any) -> Any:
     if is_collection(X):
         return partitioned(X)
     if sparse.issparse(X):
-        return X.tocsr()
+        return X if X.format == "csc" else X.tocsr()
     if hasattr(X, "shape") and hasattr(X, "__getitem__") and len(X.shape):
         return X
     if hasattr(X, "take_rows"):

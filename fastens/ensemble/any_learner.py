@@ -43,7 +43,7 @@ class AnyLearner:
             ensemble,
             X,
             reset=reset,
-            accept_sparse="csr",
+            accept_sparse=["csr", "csc"] if reset else "csr",
             dtype="numeric" if is_frame else None,
             ensure_all_finite=False,
         )

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,7 +14,9 @@ from fastens.ensemble.any_learner import AnyLearner
 from fastens.ensemble.bagging_tasks import BaggedClassification, BaggedRegression
 from fastens.ensemble.base_bagging import BaseBagging
 from fastens.ensemble.learner import Ballot, Learner
+from fastens.ensemble.tree_learner import TreeLearner
 from fastens.resampling.bags import share_of
+from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 
 class _Bagging(MetaEstimatorMixin, BaseBagging):
@@ -63,7 +64,7 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         self.estimator_ = clone(estimator)
         if classifies and self.n_outputs_ == 1:
             estimator = _keyed_by_class_number(estimator, self.classes_)
-        return AnyLearner(estimator, ballot)
+        return (TreeLearner if TreeLearner.suits(estimator) else AnyLearner)(estimator, ballot)
 
     def _feature_sampling(self) -> dict[str, Any]:
         n_features = self.n_features_in_

@@ -29,7 +29,10 @@ class BaggedClassification(ClassifierMixin, BaseBagging):
         self.classes_: Any = classes[0] if y.ndim == 1 else list(classes)
         self.n_classes_: Any = n_classes[0] if y.ndim == 1 else list(n_classes)
         encoded = codes[0] if y.ndim == 1 else np.column_stack(codes)
-        return encoded, Ballot(self.n_outputs_, n_classes, hard)
+        # Small integers, because y is sent to every worker.
+        return encoded.astype(np.min_scalar_type(-max(n_classes) - 1)), Ballot(
+            self.n_outputs_, n_classes, hard
+        )
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:

@@ -27,6 +27,7 @@ from fastens.ensemble.out_of_bag import out_of_bag_means
 from fastens.resampling.bags import BagPlan, Balance, bag_size
 from fastens.resampling.rotation import Rotation
 from fastens.spans import Spans
+from fastens.spans.spans import check_embargo
 
 _OUT_OF_BAG_ATTRIBUTES = "score_", "coverage_", "blocks_", "decision_function_", "prediction_"
 
@@ -174,6 +175,7 @@ class BaseBagging(BaseEstimator, ABC):
     ) -> BagPlan:
         bootstrap = check_bool("bootstrap", self.bootstrap)
         size = bag_size(self.max_samples, len(data), weights, data.spans, bootstrap)
+        check_embargo(self.embargo)
         rotation = None
         if self.oob_score and data.spans is not None:
             rotation = Rotation(data.spans, self.embargo, child_seed(self._seed, 1))

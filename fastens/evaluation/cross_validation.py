@@ -70,7 +70,7 @@ def cross_validate(
         for a scorer that needs more than predictions. With several metrics, their names
         replace `score` in the keys.
     """
-    data, plan = _data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
+    data, plan = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     scorers = make_scorers(estimator, scoring)
     train_model, train_baseline = Trainer(estimator), Trainer(baseline_for(estimator))
 
@@ -130,7 +130,7 @@ def cross_val_predict(
         class. A row never tested is NaN, which makes class labels floats or objects.
     """
     check_choice("method", method, METHODS)
-    data, plan = _data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
+    data, plan = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     labelled = is_classifier(estimator)
     classes = encode_labels(data.y.ravel())[0] if labelled else None
     [outputs] = fold_predictions(
@@ -148,7 +148,7 @@ def cross_val_predict(
     return np.asarray(labels)
 
 
-def _data_and_folds(
+def data_and_folds(
     estimator: Any, X: Any, y: Any, cv: Any, spans: Any, sample_weight: Any, groups: Any
 ) -> tuple[Dataset, list[Draw]]:
     if spans is None and isinstance(groups, Spans):

@@ -16,7 +16,7 @@ from fastens._engine.cluster.parcel import Parcel, pack, unpack
 from fastens._engine.cluster.tasks import Tasks
 from fastens._engine.cluster.waves import plan_waves
 from fastens._engine.dataset import Dataset
-from fastens._engine.isolation import Caught, isolated, one_openmp_thread, warn_once_each
+from fastens._engine.isolation import Caught, isolated, warn_once_each
 from fastens._engine.partitions import Partitioned
 from fastens._engine.shipping import ship, shipped_once
 from fastens._engine.threads import raise_if_cancelled, thread_budget
@@ -140,7 +140,7 @@ class _Abandoned:
         return bool(self._task.state == "cancelled")
 
 
-def run_batch(context: Parcel, X: Parcel | None, start: int, stop: int) -> bytes:
+def run_batch(context: Parcel, X: Parcel | None, start: int, stop: int) -> Any:
     """On a worker: the items' results, their warnings and the seconds they took."""
     started = time.perf_counter()
     task, data, config = context.value
@@ -149,7 +149,6 @@ def run_batch(context: Parcel, X: Parcel | None, start: int, stop: int) -> bytes
     with (
         isolated() as caught,
         thread_budget(1, _Abandoned()),
-        one_openmp_thread(),
         sklearn.config_context(**config),
     ):
         for index in range(start, stop):

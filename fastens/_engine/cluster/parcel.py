@@ -3,6 +3,9 @@
 import pickle
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 class Parcel:
     """A value that always moves as one pickle.
@@ -21,11 +24,12 @@ class Parcel:
         return self._n_bytes  # What Dask's memory accounting reads.
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Any) -> NDArray[np.uint8]:
+    """A pickle as an array, which Dask passes on without the copies that it makes of bytes."""
     import cloudpickle  # Jobs are closures, and users' classes may live in a notebook.
 
-    return bytes(cloudpickle.dumps(value, protocol=5))
+    return np.frombuffer(cloudpickle.dumps(value, protocol=5), np.uint8)
 
 
-def unpack(payload: bytes) -> Parcel:
-    return Parcel(pickle.loads(payload), len(payload))
+def unpack(payload: NDArray[np.uint8]) -> Parcel:
+    return Parcel(pickle.loads(payload.data), len(payload))

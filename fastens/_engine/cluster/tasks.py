@@ -55,6 +55,7 @@ class Tasks:
         self._staffed_at = time.monotonic()
 
     def __enter__(self) -> Self:
+        self.workers()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -76,13 +77,13 @@ class Tasks:
     def watch(self, future: Any, description: str) -> Any:
         """Have `next_result` deliver this future."""
         self._watched[future] = description
-        future.add_done_callback(self._fetch)
+        self._client.loop.add_callback(self._fetch, future)
         return future
 
-    def _fetch(self, future: Any) -> None:
-        # This runs in Dask's callback thread: fetching blocks while a lost result is redone.
+    async def _fetch(self, future: Any) -> None:
+        # On the client's event loop, a result that was lost and is being redone delays no other.
         try:
-            self._finished.put((future, future.result(), None))
+            self._finished.put((future, await future, None))
         except BaseException as error:
             self._finished.put((future, None, error))
 

@@ -27,10 +27,11 @@ class Wave:
 def plan_waves(X: Partitioned, plan: Any, workers: dict[str, Any]) -> Iterator[Wave]:
     """Each wave costs one pass over the partitions that it touches."""
     most_rows = _rows_in(WAVE_SHARE, X, workers)
+    whole_fits = len(X) <= _rows_in(ITEM_SHARE, X, workers)
     first, n_marked, marked = 0, 0, np.zeros(len(X), bool)
     for index in range(len(plan)):
         rows = rows_read(plan[index], len(X))
-        if len(X) <= most_rows or 2 * len(rows) > len(X):
+        if len(X) <= most_rows or (whole_fits and 2 * len(rows) > len(X)):
             yield Wave(range(first, len(plan)), None)
             return
         n_new = len(rows) - np.count_nonzero(marked[rows])
@@ -48,8 +49,7 @@ def outgrows_workers(X: Partitioned, plan: Any, workers: dict[str, Any]) -> bool
     most_rows = _rows_in(ITEM_SHARE, X, workers)
     if len(X) <= most_rows:
         return False
-    n_rows = max(len(rows_read(plan[index], len(X))) for index in (0, len(plan) - 1))
-    return n_rows > most_rows or 2 * n_rows > len(X)
+    return any(len(rows_read(plan[index], len(X))) > most_rows for index in (0, len(plan) - 1))
 
 
 def _rows_in(share: float, X: Partitioned, workers: dict[str, Any]) -> float:

@@ -1,0 +1,202 @@
+"""Fits on worker processes over loopback TCP, and the constants of the cost model."""
+
+import json
+import pickle
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, nullcontext
+from functools import cache
+
+import joblib
+import numpy as np
+from sklearn import ensemble
+
+from benchmarks.case import Gauge
+from fastens import RandomForestClassifier, use_dask
+from fastens._engine.dataset import Dataset
+from fastens._engine.runner import run
+from tests.clusters import loopback_client
+
+N_TREES = 360  # Over 20 s on one worker.
+
+
+@cache
+def noisy_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 30))
+    return X, (X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(size=len(X)) > 0).astype(int)
+
+
+def seconds(call, context=None):
+    with context or nullcontext():
+        started = time.perf_counter()
+        call()
+        return time.perf_counter() - started
+
+
+def fit_forest(n_trees, n_jobs=None):
+    return RandomForestClassifier(n_trees, n_jobs=n_jobs, random_state=0).fit(*noisy_rows())
+
+
+@contextmanager
+def warm_cluster(n_workers):
+    with loopback_client(n_workers) as client:
+        with use_dask(client):
+            fit_forest(2 * n_workers)
+        yield client
+
+
+@cache
+def scaling():
+    fit_forest(2)
+    figures = {"threads": seconds(lambda: fit_forest(N_TREES, n_jobs=2))}
+    for n_workers in 1, 2:
+        with warm_cluster(n_workers) as client:
+            figures[n_workers] = seconds(lambda: fit_forest(N_TREES), use_dask(client))
+    return figures
+
+
+def count_received_bytes(dask_worker):
+    """Runs on a worker. Every message that it receives passes through `from_frames`."""
+    from distributed.comm import tcp
+
+    decode = tcp.from_frames
+    dask_worker.received = 0
+
+    def counting(frames, **options):
+        dask_worker.received += sum(memoryview(frame).nbytes for frame in frames)
+        return decode(frames, **options)
+
+    tcp.from_frames = counting
+
+
+@cache
+def against_joblib():
+    with warm_cluster(2) as client:
+        client.run(count_received_bytes)
+
+        def received():
+            return sum(client.run(lambda dask_worker: dask_worker.received).values())
+
+        ours = seconds(lambda: fit_forest(20), use_dask(client))
+        our_bytes = received()
+        forest = ensemble.RandomForestClassifier(20, n_jobs=-1, random_state=0)
+        with client.as_current():
+            backend = joblib.parallel_config(backend="dask", client=client)
+            theirs = seconds(lambda: forest.fit(*noisy_rows()), backend)
+        return {"speed": theirs / ours, "bytes": our_bytes / (received() - our_bytes)}
+
+
+@cache
+def beyond_memory():
+    command = [sys.executable, "-m", "benchmarks.beyond_memory"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@cache
+def costs():
+    """Seconds for an empty call, and for each MB sent to one worker or brought back."""
+    with warm_cluster(1) as client, use_dask(client):
+
+        def best(job, X, n_items=1):
+            return min(seconds(lambda: run(job, Dataset(X), range(n_items))) for _ in range(3))
+
+        call = best(lambda *_: None, None)
+        return {
+            "call": call,
+            "ship": (best(lambda *_: None, np.ones(12_500_000)) - call) / 100,
+            "gather": (best(lambda *_: np.ones(12_500_000), None) - call) / 100,
+        }
+
+
+def forecast(n_workers=100, n_trees=10_000):
+    """The cost model of docs/clusters.md, as a speed-up over one worker."""
+    fit_forest(2)
+    tree_seconds = seconds(lambda: fit_forest(20, n_jobs=1)) / 20
+    shipped_mb = (noisy_rows()[0].size + noisy_rows()[1].nbytes) / 1e6
+    tree_mb = len(pickle.dumps(fit_forest(1).estimators_)) / 1e6
+
+    def total(workers):
+        shipping = costs()["ship"] * shipped_mb * (1 + np.log2(workers))
+        compute = np.ceil(n_trees / workers) * tree_seconds
+        return costs()["call"] + shipping + max(compute, costs()["gather"] * tree_mb * n_trees)
+
+    return total(1) / total(n_workers)
+
+
+def gauge(name, title, measure, unit, **target):
+    return Gauge(f"cluster-{name}", title, measure, unit, threads=2, **target)
+
+
+CASES = [
+    gauge(
+        "one-worker",
+        f"Forest of {N_TREES} trees, 200,000 x 30, on one worker",
+        lambda: scaling()[1],
+        "s",
+    ),
+    gauge(
+        "two-workers",
+        "The same on two workers: speed-up",
+        lambda: scaling()[1] / scaling()[2],
+        "x",
+        at_least=1.8,
+    ),
+    gauge(
+        "against-threads",
+        "The same on two workers: time against two local threads",
+        lambda: scaling()[2] / scaling()["threads"],
+        "x",
+        at_most=1.15,
+    ),
+    gauge(
+        "joblib-speed",
+        "Forest of 20 trees on two workers: speed against scikit-learn over joblib's Dask backend",
+        lambda: against_joblib()["speed"],
+        "x",
+        at_least=15,
+    ),
+    gauge(
+        "joblib-bytes",
+        "The same: bytes that the workers receive, against scikit-learn's",
+        lambda: against_joblib()["bytes"],
+        "x",
+        at_most=0.333,
+    ),
+    gauge(
+        "parquet-client",
+        "10,000,000 x 20 from Parquet (1.6 GB), two workers of 1.2 GB: client with scheduler",
+        lambda: beyond_memory()["client MB"],
+        "MB",
+        at_most=1000,
+    ),
+    gauge(
+        "parquet-forest",
+        "The same: forest of 20 trees on bags of 50,000",
+        lambda: beyond_memory()["forest seconds"],
+        "s",
+    ),
+    gauge(
+        "parquet-logistic",
+        "The same: 20 logistic regressions on bags of 20,000",
+        lambda: beyond_memory()["logistic seconds"],
+        "s",
+    ),
+    gauge(
+        "parquet-lost",
+        "The same: workers that ran out of memory",
+        lambda: beyond_memory()["workers lost"],
+        "workers",
+        at_most=0,
+    ),
+    gauge("cost-call", "Cost model: `call`", lambda: 1000 * costs()["call"], "ms"),
+    gauge("cost-ship", "Cost model: `ship`", lambda: 1000 * costs()["ship"], "ms/MB"),
+    gauge("cost-gather", "Cost model: `gather`", lambda: 1000 * costs()["gather"], "ms/MB"),
+    gauge(
+        "forecast",
+        "Forecast, not a measurement: speed-up of 100 workers on 10,000 such trees",
+        forecast,
+        "x",
+    ),
+]

@@ -1,0 +1,5 @@
+"""The `fastens` command."""
+
+from fastens.cli.arguments import main
+
+__all__ = ["main"]

@@ -249,6 +249,8 @@ class NamedEnsemble(BaseEstimator, ABC):
     def _checked_features(self, X: Any) -> Any:
         check_is_fitted(self)
         X = indexable_rows(X)
+        if not X.shape[0]:
+            raise ValueError("X has 0 samples; at least one is required")
         # Members judge anything else, such as one column of text.
         if len(X.shape) == 2:
             validate_data(self, X, reset=False, skip_check_array=True)

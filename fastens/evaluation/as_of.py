@@ -25,7 +25,7 @@ def last_known_values(
     """
     if y.dtype.kind not in "biuf":
         return np.full(len(rows), np.nan)
-    series = np.zeros(len(y), np.intp) if assets is None else pd.factorize(np.asarray(assets))[0]
+    series = np.zeros(len(y), np.intp) if assets is None else pd.factorize(assets)[0]
     history = pd.DataFrame(
         {"series": series, "time": timeline.known, "start": timeline.start, "y": y.astype(float)}
     ).iloc[observed]

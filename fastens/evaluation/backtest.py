@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastens._checks.rows import check_length
 from fastens._engine.dask_collections import computed
 from fastens._engine.dataset import Dataset
 from fastens._engine.out_of_fold import fold_predictions
@@ -111,7 +110,9 @@ def rolling_backtest(
     data, observed = _observed_data(X, y, sample_weight, spans, classifies)
     timeline = Timeline.of(computed(times), data.spans, len(data))
     if assets is not None:
-        check_length("assets", len(assets), len(data))
+        assets = np.asarray(computed(assets))
+        if assets.shape != (len(data),):
+            raise ValueError(f"assets must have shape ({len(data)},), got {assets.shape}")
     period = "calendar" if period is None else period
     splitter = RollingSplit(window, lead, horizon, step, expanding, origins=origins, period=period)
     schedule = Schedule.of(splitter, timeline, observed, origin_weekday, target_weekday)
@@ -174,6 +175,7 @@ def _observed_data(
         raise ValueError("y has no value that is not missing")
     if missing.any():
         y = np.where(missing, y[observed[0]], y)
+    if y.dtype == object:
         y = pd.Series(y).infer_objects().to_numpy()
     data = make_dataset(X, y, sample_weight, spans)
     return (data if classifies else replace(data, y=regression_targets(data.y))), observed
@@ -232,7 +234,7 @@ def _describe(schedule: Schedule, observed: NDArray[np.intp], assets: Any) -> di
     if assets is not None or pd.Index(start[observed]).has_duplicates:
         columns["row"] = schedule.rows
     if assets is not None:
-        columns["asset"] = np.asarray(assets)[schedule.rows]
+        columns["asset"] = assets[schedule.rows]
     return columns
 
 
@@ -242,7 +244,8 @@ def _errors(
     relative = np.full(len(actual), np.nan)
     if actual.dtype.kind in "biuf":
         error, change = predicted.astype(np.float64) - actual, predicted - last
-        np.divide(error, change, out=relative, where=change != 0)
+        # The mean of a constant series can differ from it in the last bits.
+        np.divide(error, change, out=relative, where=np.abs(change) > 1e-14 * np.abs(last))
     else:
         error = (predicted != actual).astype(np.float64)
     return {"predicted": predicted, "actual": actual, "error": error, "relative_error": relative}

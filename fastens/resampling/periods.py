@@ -100,7 +100,7 @@ class Periods:
 
 def check_period(period: Any) -> Any:
     """The pandas offset that `period` names; None for "observed" and "calendar"."""
-    if period in ("observed", "calendar"):
+    if isinstance(period, str) and period in ("observed", "calendar"):
         return None
     try:
         offset = to_offset(period) if isinstance(period, str | pd.offsets.BaseOffset) else None

@@ -274,11 +274,14 @@ class RollingSplit(SpanSplitter):
 
 
 def _checked_length(name: str, length: Any) -> Any:
-    if is_int(length):
-        return check_int(name, length, 1, MAX_ROWS)
     if not isinstance(length, (*DURATIONS, str)):
+        if is_int(length):
+            return check_int(name, length, 1, MAX_ROWS)
         raise TypeError(f"{name} must be a number of periods or a timedelta, got {length!r}")
-    duration = pd.to_timedelta(length, errors="coerce")
+    try:
+        duration = pd.Timedelta(length)
+    except ValueError:  # Months and years have no fixed length.
+        duration = pd.NaT
     if not duration > pd.Timedelta(0):
         raise ValueError(f"{name} must be a positive timedelta such as '30D', got {length!r}")
     return duration

@@ -78,7 +78,7 @@ def test_a_missing_y_counts_as_an_absent_row(dtype):
     assert_frame_equal(table, plain_loop(np.delete(np.arange(70), [33, 50]), DAYS, 30, 7))
 
 
-@pytest.mark.parametrize("step", [1, 7, 7 * DAY])
+@pytest.mark.parametrize("step", [1, 7, 7 * DAY, np.timedelta64(7, "D"), "7D"])
 @pytest.mark.parametrize(("column", "day"), [("origin", 3), ("target", "Thursday")])
 def test_weekdays_select_rows_of_the_full_table(column, day, step):
     full = plain_loop(np.arange(70), DAYS, 30, 3)
@@ -100,6 +100,8 @@ def test_no_predicted_change_gives_a_nan_relative_error():
     table = rolling_backtest(DummyRegressor(), X, y, times=range(70), window=1)
     assert table["relative_error"].isna().all()
     assert_array_equal(table["error"], y[:-7] - y[7:])
+    flat = rolling_backtest(LinearRegression(), X, np.full(70, 0.1), times=DAYS)
+    assert flat["relative_error"].isna().all()
 
 
 def test_forward_labels_train_once_they_have_ended_and_open_ones_never():
@@ -211,7 +213,7 @@ def test_summary():
         ({"times": None}, "must know when each y became known"),
         ({"window": 71}, "window=71 is longer than the data"),
         ({"times": DAYS[1:]}, "times has 69 rows"),
-        ({"assets": ["a"]}, "assets has 1 rows"),
+        ({"assets": ["a"]}, "assets must have shape"),
         ({"y": np.full(70, np.nan)}, "no value that is not missing"),
         ({"y": np.where(X[:, 0] == 9, np.inf, y)}, "infinity at row 9"),
         ({"y": np.c_[y, y]}, "1d array"),

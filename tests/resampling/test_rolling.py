@@ -196,6 +196,7 @@ DAYS = pd.date_range("2024-01-01", periods=10)
         ({"window": 0}, {}, "window must be at least 1"),
         ({"lead": 0}, {}, "lead must be at least 1"),
         ({"lead": -DAY}, {}, "lead must be a positive timedelta"),
+        ({"lead": np.timedelta64(1, "M")}, {}, "lead must be a positive timedelta"),
         ({"step": 2**70}, {}, "step must be at most"),
         ({"horizon": 1.5}, {}, "horizon must be a number of periods or a timedelta"),
         ({"lead": DAY}, {}, "lead is a timedelta, but the times are integers"),

@@ -106,8 +106,11 @@ def mboost(kind, rounds):
     return partial(Mboost, call=f"{kind}({inputs}, family = loss, {control})")
 
 
-def race(name, title, shape, contenders, **options):
+def race(name, title, shape, contenders, predict=False, **options):
     """`shape` holds the arguments of `problem`."""
+    if predict:
+        contenders = {peer: predicting(fit) for peer, fit in contenders.items()}
+        title = f"Predict {N_TEST:,} rows with {title}"
     n_rows, n_features, n_classes = (*shape, None)[:3]
     task = f"{n_classes} classes" if n_classes else "regression"
     return Race(
@@ -140,18 +143,14 @@ def against_boosted_trees(name, shape, depth=2, **options):
     return race(name, f"TreeBoost, 100 rounds of depth {depth}", shape, contenders, **options)
 
 
-def against_scikit_learn(name, shape, rounds, predict=False, **options):
+def against_scikit_learn(name, shape, rounds, **options):
     contenders = {
         OURS: fitting("fastens", "AdaBoost", n_estimators=rounds, random_state=0, n_jobs=1),
         "scikit-learn": fitting(
             "sklearn.ensemble", "AdaBoost", n_estimators=rounds, random_state=0
         ),
     }
-    title = f"AdaBoost, {rounds} members"
-    if predict:
-        contenders = {name: predicting(fit) for name, fit in contenders.items()}
-        title = f"Predict {N_TEST:,} rows with {title}"
-    return race(name, title, shape, contenders, **options)
+    return race(name, f"AdaBoost, {rounds} members", shape, contenders, **options)
 
 
 CASES = [
@@ -175,4 +174,5 @@ CASES = [
     against_boosted_trees("trees-deep", (20_000, 10), depth=6),
     against_boosted_trees("trees-small", (200, 3)),
     against_boosted_trees("trees-wide", (2000, 500)),
+    against_boosted_trees("trees-predict", (2000, 10, 2), predict=True),
 ]

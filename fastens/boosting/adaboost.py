@@ -1,5 +1,6 @@
 """AdaBoost over any learner: SAMME for classes and AdaBoost.R2 for regression."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -45,7 +46,7 @@ from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 _CHUNK_PREDICTIONS = 2**18
 
 
-class _AdaBoost(MetaEstimatorMixin, BaseEstimator):
+class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"spans": True}
 
     def __init__(
@@ -127,8 +128,8 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator):
             return DecisionTreeClassifier(max_depth=1)
         return DecisionTreeRegressor(max_depth=3)
 
-    def _targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], RowLosses]:
-        raise NotImplementedError
+    @abstractmethod
+    def _targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], RowLosses]: ...
 
     def _reweighting(self, row_losses: RowLosses) -> Reweighting:
         n_classes, threshold = getattr(self, "n_classes_", None), self.threshold
@@ -156,6 +157,7 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator):
         return bool(self.resample)
 
     def _seed(self) -> int:
+        """An integer `random_state` is kept as it is, to seed members as scikit-learn does."""
         seed = root_seed(self.random_state)
         return int(self.random_state if is_int(self.random_state) else seed) % 2**32
 

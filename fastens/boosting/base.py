@@ -1,6 +1,7 @@
 """What GLMBoost, GAMBoost and TreeBoost share: fitting, choosing the rounds and predicting."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -23,17 +24,18 @@ from fastens._engine.validation import (
     shape_targets,
 )
 from fastens.boosting.checks import check_rounds, check_units, float_features
-from fastens.boosting.loop import Booster, Components, Fit
+from fastens.boosting.loop import Booster, Components
 from fastens.boosting.losses import Floats, LogLoss, Loss, SquaredError
 from fastens.resampling.folds import fold_plan
 
 
-class GradientBoosting(BaseEstimator):
+class GradientBoosting(BaseEstimator, ABC):
     """A model is one subclass that supplies the components and one that supplies the loss."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"spans": True}
 
     _loss: ClassVar[type[Loss]]
+    _path: Any  # The `Path` of the subclass's components.
 
     def __init__(
         self,
@@ -80,17 +82,18 @@ class GradientBoosting(BaseEstimator):
             self.cv_loss_ = self._cross_validate(booster, data, n_rounds)
             n_rounds = int(self.cv_loss_.sum(axis=0).argmin())
         (fit,) = run(booster.fit, data, [n_rounds], n_jobs=self.n_jobs, unit="fit")
-        self._fit: Fit = fit
+        self._constant, self._path = fit.constant, fit.path
         self._has_offset = offset is not None
         self.n_estimators_ = len(fit.losses) - 1
         self.train_loss_ = fit.losses
-        self._describe(fit)
+        self._describe()
         return self
 
     @property
     def feature_importances_(self) -> Floats:
+        """Each feature's share of the fall in training loss."""
         check_is_fitted(self)
-        by_feature = self._fit.path.importances(
+        by_feature = self._path.importances(
             np.maximum(-np.diff(self.train_loss_), 0), self.n_features_in_
         )
         return by_feature / (by_feature.sum() or 1.0)
@@ -98,13 +101,13 @@ class GradientBoosting(BaseEstimator):
     def _features(self, X: Any, reset: bool) -> NDArray[Any]:
         return float_features(self, X, reset)
 
-    def _targets(self, y: NDArray[Any]) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def _targets(self, y: NDArray[Any]) -> Floats: ...
 
-    def _components(self, X: NDArray[Any]) -> Components:
-        raise NotImplementedError
+    @abstractmethod
+    def _components(self, X: NDArray[Any]) -> Components: ...
 
-    def _describe(self, fit: Fit) -> None:
+    def _describe(self) -> None:
         """Set the fitted attributes that belong to the kind of component."""
 
     def _cross_validate(self, booster: Booster, data: Dataset, n_rounds: int) -> Floats:
@@ -122,17 +125,17 @@ class GradientBoosting(BaseEstimator):
         X = self._features(X, reset=False)
         if offset is None and self._has_offset:
             message = "the model was fitted with an offset, which these predictions leave out"
-            warnings.warn(f"{message}; pass offset=, or offset=0 if that is meant", stacklevel=4)
-        start = np.full(X.shape[0], self._fit.constant)
+            warnings.warn(f"{message}; pass offset=, or offset=0 if that is meant", stacklevel=5)
+        start = np.full(X.shape[0], self._constant)
         return X, start if offset is None else start + _check_offset(offset, len(start))
 
     def _scores(self, X: Any, offset: Any) -> Floats:
         X, start = self._start(X, offset)
-        return _finite(start + map_row_chunks(self._fit.path.total, X, self.n_jobs))
+        return _finite(start + map_row_chunks(self._path.total, X, self.n_jobs))
 
     def _staged_scores(self, X: Any, offset: Any) -> Iterator[Floats]:
         X, scores = self._start(X, offset)
-        for increment in self._fit.path.increments(X):
+        for increment in self._path.increments(X):
             scores = _finite(scores + increment)
             yield scores.copy()
 

@@ -46,7 +46,7 @@ class LinePath:
             yield np.full(len(X), change) if j < 0 else change * (X[:, j] - self.means[j])
 
     def importances(self, falls: Floats, n_features: int) -> Floats:
-        return np.bincount(self.selected + 1, falls, n_features + 1)[1:]
+        return np.bincount(self.selected + 1, falls, n_features + 1)[1:].astype(np.float64)
 
 
 class LineLearner:

@@ -44,9 +44,7 @@ n_estimators_ : int
 train_loss_ : ndarray of shape (n_estimators_ + 1,)
     Weighted mean training loss, from before the first round.
 cv_loss_ : ndarray of shape (n_folds, n_estimators + 1)
-    Each fold's weighted mean held-out loss. Only with `cv`.
-feature_importances_ : ndarray of shape (n_features,)
-    Each feature's share of the fall in training loss.{attributes}
+    Each fold's weighted mean held-out loss. Only with `cv`.{attributes}
 """
 
 
@@ -71,25 +69,26 @@ class _OneFeatureARound(GradientBoosting):
         self.feature_ranges_ = np.column_stack([lows, highs])
         return lows, highs, np.clip(sums / len(X), lows, highs)  # A constant keeps its value.
 
-    def _describe(self, fit: Any) -> None:
-        self.selected_ = fit.path.selected
+    def _describe(self) -> None:
+        self.selected_ = self._path.selected
 
 
 class _GLMBoost(_OneFeatureARound):
     @property
     def coef_path_(self) -> Floats:
+        """The coefficients after 0 to `n_estimators_` rounds, one row a round."""
         check_is_fitted(self)
         changes = np.zeros((self.n_estimators_ + 1, self.n_features_in_ + 1))
-        changes[np.arange(1, len(changes)), self.selected_ + 1] = self._fit.path.changes
+        changes[np.arange(1, len(changes)), self.selected_ + 1] = self._path.changes
         return changes[:, 1:].cumsum(axis=0)
 
     def _components(self, X: Floats) -> Lines:
         return Lines(means=self._summarize(X)[2])
 
-    def _describe(self, fit: Any) -> None:
-        super()._describe(fit)
-        self.coef_ = fit.path.coef
-        self.intercept_ = fit.constant + fit.path.intercept
+    def _describe(self) -> None:
+        super()._describe()
+        self.coef_ = self._path.coef
+        self.intercept_ = self._constant + self._path.intercept
 
 
 class _GAMBoost(_OneFeatureARound):
@@ -112,7 +111,7 @@ class _GAMBoost(_OneFeatureARound):
 
         A row's effects and `intercept_` add up to its prediction (log-odds for a classifier).
         """
-        return self._fit.path.effects(self._start(X, offset=0.0)[0])
+        return self._path.effects(self._start(X, offset=0.0)[0])
 
     def _components(self, X: Floats) -> Splines:
         n_cells = check_int("n_knots", self.n_knots, 1, MAX_KNOTS) + 1
@@ -120,10 +119,10 @@ class _GAMBoost(_OneFeatureARound):
         lows, highs, _ = self._summarize(X)
         return Splines(lows, np.where(highs > lows, highs - lows, 1.0) / n_cells, n_cells, freedom)
 
-    def _describe(self, fit: Any) -> None:
-        super()._describe(fit)
-        self.intercept_ = fit.constant
-        self.penalties_ = fit.path.penalties
+    def _describe(self) -> None:
+        super()._describe()
+        self.intercept_ = self._constant
+        self.penalties_ = self._path.penalties
 
 
 class _TreeBoost(GradientBoosting):
@@ -162,8 +161,6 @@ _glm_docs = _documented(
         Intercept, the starting constant included.
     selected_ : ndarray of shape (n_estimators_,)
         The feature that each round chose, or -1 for the intercept.
-    coef_path_ : ndarray of shape (n_estimators_ + 1, n_features)
-        The coefficients, from before the first round.
     feature_ranges_ : ndarray of shape (n_features, 2)
         Each feature's least and greatest training value."""
 )

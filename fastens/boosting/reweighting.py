@@ -1,6 +1,7 @@
 """AdaBoost's loop: fit a member, keep it if it is accurate enough, and reweight the rows."""
 
 import math
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -100,7 +101,8 @@ class Reweighting:
 
     def _member_weight(self, error: float) -> float:
         log_odds = math.log((1 - error) / error)
-        return self.learning_rate * (log_odds + math.log((self.n_classes or 2) - 1))
+        weight = self.learning_rate * (log_odds + math.log((self.n_classes or 2) - 1))
+        return max(weight, sys.float_info.min)  # The votes are divided by the weights' sum.
 
     def _give_up(self, rounds: Rounds, member: Any, error: float) -> None:
         """Say why the loop ends. With nothing kept, a member that does no harm stands alone."""

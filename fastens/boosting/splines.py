@@ -7,7 +7,7 @@ import numpy as np
 
 from fastens._kernels.splines import add_splines, add_to_sorted, cell_moments, sort_by_cell
 from fastens.boosting.losses import Floats, Loss, weighted
-from fastens.boosting.smoothing import Smoothers, basis_cubics, fit_smoothers
+from fastens.boosting.smoothing import basis_cubics, fit_smoothers
 
 Step = tuple[int, Floats]  # The feature and the change of its B-spline coefficients.
 
@@ -46,7 +46,7 @@ class SplinePath:
             yield self._evaluate(X, self.selected[i : i + 1], self._as_cubics(self._changes[[i]]))
 
     def importances(self, falls: Floats, n_features: int) -> Floats:
-        return np.bincount(self.selected, falls, n_features)
+        return np.bincount(self.selected, falls, n_features).astype(np.float64)
 
     def effects(self, X: Floats) -> Floats:
         """The total, split by feature."""
@@ -81,7 +81,7 @@ class SplineLearner:
         for j, column in enumerate(X.T):
             knots = splines.lows[j], splines.spacings[j]
             sort_by_cell(column, *knots, weights, *self._feature(j), weight_moments[j])
-        self._smoothers: Smoothers = fit_smoothers(weight_moments, splines.degrees_of_freedom)
+        self._smoothers = fit_smoothers(weight_moments, splines.degrees_of_freedom)
         self._moments = np.empty((n_features, n_cells, 4))
         self._cubics = basis_cubics(n_cells)
 

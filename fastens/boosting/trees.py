@@ -14,6 +14,8 @@ from fastens.tree.structure import Tree
 
 Step = tuple[Tree, Floats]  # A tree of the residuals, and what its leaves add (one column).
 
+_TREES_A_PASS = 16  # Staged predictions read X once for this many rounds.
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -36,8 +38,9 @@ class TreePath:
         return self._packed.sum(X)[:, 0] if self._steps else np.zeros(X.shape[0])
 
     def increments(self, X: Any) -> Iterator[Floats]:
-        for tree, values in self._steps:
-            yield PackedTrees([tree], [values]).sum(X)[:, 0]
+        for first in range(0, len(self._steps), _TREES_A_PASS):
+            trees, values = zip(*self._steps[first : first + _TREES_A_PASS], strict=True)
+            yield from map(np.take, values, PackedTrees(trees).apply(X).T)
 
     def importances(self, falls: Floats, n_features: int) -> Floats:
         """Each round's fall in loss, shared among the features as its tree's gains are."""

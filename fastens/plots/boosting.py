@@ -72,7 +72,8 @@ def plot_partial_effects(
     panels = _panels(len(columns)) if ax is None else np.ravel(np.asarray(ax))
     if len(panels) < len(columns):
         raise ValueError(f"ax holds {len(panels)} Axes for {len(columns)} features")
-    grid = np.linspace(*model.feature_ranges_.T, _CURVE_POINTS)
+    lows, highs = model.feature_ranges_.T
+    grid = np.linspace(lows, highs, _CURVE_POINTS)
     named = hasattr(model, "feature_names_in_")
     effects = model.partial_effects(pd.DataFrame(grid, columns=names) if named else grid)
     for panel, j in zip(panels, columns, strict=False):

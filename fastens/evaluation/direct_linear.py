@@ -52,7 +52,7 @@ class DirectLinear(RegressorMixin, BaseEstimator):
         return np.asarray(X, np.float64) @ slopes + intercept
 
     def _solve(self, X: Any, y: Any, weights: Any) -> tuple[NDArray[np.float64], float] | None:
-        centre, level = np.zeros(X.shape[1]), 0.0
+        centre, level = np.zeros(X.shape[1]), np.zeros(())
         if self.estimator.fit_intercept:
             centre, level = np.average(X, 0, weights), np.average(y, 0, weights)
         X, y = X - centre, y - level
@@ -61,7 +61,7 @@ class DirectLinear(RegressorMixin, BaseEstimator):
         if type(self.estimator) is Ridge:
             X, y = X.T @ X + self.estimator.alpha * np.eye(X.shape[1]), X.T @ y
         slopes, _, rank, _ = np.linalg.lstsq(X, y, _LEAST_SINGULAR_RATIO)
-        return (slopes, level - centre @ slopes) if rank == X.shape[1] else None
+        return (slopes, float(level - centre @ slopes)) if rank == X.shape[1] else None
 
 
 def _finite_doubles(X: Any) -> NDArray[np.float64] | None:

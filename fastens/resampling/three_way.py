@@ -56,7 +56,7 @@ def three_way_split(
     cuts = np.rint(np.cumsum(_checked_sizes(sizes))[:2] * n_rows)
     spans = as_spans(spans, n_rows)
     if spans is not None:
-        ranks = _middle_ranks(spans)
+        ranks: NDArray[Any] = _middle_ranks(spans)
     elif check_bool("shuffle", shuffle):
         ranks = _random_ranks(n_rows, stratify, random_state)
     else:

@@ -117,7 +117,7 @@ def audit(
     estimator = with_seeds(estimator, seed)
 
     def folds(splitter: Any) -> list[Draw]:
-        return fold_plan(splitter, data.X, data.y, spans=data.spans)
+        return fold_plan(splitter, data.y, data.y, spans=data.spans)
 
     notes: dict[str, str] = {}
     plans = _applicable(

@@ -15,6 +15,7 @@ from fastens._engine.dataset import Dataset
 from fastens._engine.members import Trainer, predict_member
 from fastens._engine.runner import run
 from fastens._engine.validation import encode_labels, make_dataset, regression_targets
+from fastens.ensemble.tree_learner import TreeLearner
 from fastens.evaluation.uncertainty import independent_blocks
 from fastens.resampling.plan import Draw, Plan
 
@@ -67,12 +68,13 @@ class BiasVariance:
 
 @dataclass(frozen=True)
 class _Resamples:
-    """Each round draws as many blocks as there are, with replacement, and repeats their rows."""
+    """Each round draws as many blocks as there are, with replacement."""
 
     n_rounds: int
     seed: int
     rows: NDArray[np.intp]
     block_of_row: NDArray[np.intp]
+    as_weights: bool  # Give each drawn row once, with its count as its weight.
 
     def __len__(self) -> int:
         return self.n_rounds
@@ -82,6 +84,8 @@ class _Resamples:
         n_blocks = self.block_of_row.max() + 1
         drawn = np.random.default_rng(seed).integers(n_blocks, size=n_blocks)
         counts = np.bincount(drawn, minlength=n_blocks)[self.block_of_row]
+        if self.as_weights:
+            return Draw(self.rows[counts > 0], counts[counts > 0], seed=seed)
         return Draw(np.repeat(self.rows, counts), seed=seed)
 
 
@@ -142,8 +146,16 @@ def bias_variance(
     train = _dataset("X_train and y_train", X_train, y_train, sample_weight, spans)
     rows = np.arange(len(train)) if train.weights is None else np.flatnonzero(train.weights)
     blocks = np.arange(len(rows)) if train.spans is None else independent_blocks(train.spans[rows])
-    plan = _Resamples(n_rounds, root_seed(random_state), rows, blocks)
+    as_weights = train.weights is None and _weights_equal_repeats(estimator)
+    plan = _Resamples(n_rounds, root_seed(random_state), rows, blocks, as_weights)
     return decompose(estimator, train, plan, X_test, y_test, loss, truth, n_jobs, verbose)
+
+
+def _weights_equal_repeats(estimator: Any) -> bool:
+    """True of our trees while no rule counts rows. They then have a third fewer to sort."""
+    if not TreeLearner.suits(estimator):
+        return False
+    return bool(estimator.min_samples_leaf == 1 and estimator.min_samples_split == 2)
 
 
 def decompose(
@@ -163,7 +175,7 @@ def decompose(
     target = test.y
     if truth is not None:
         target = _dataset("X_test and truth", test.X, truth, numeric=squared).y
-    if target.shape != test.y.shape or train.y[0].size != test.y[0].size:
+    if target.shape != test.y.shape or train.y.shape[1:] != test.y.shape[1:]:
         raise ValueError("y_train, y_test and truth must have the same number of columns")
     check_int("n_rounds times the size of y_test", len(plan) * test.y.size, 1, MAX_TABLE_CELLS)
     classes = None if squared else _classes(train.y, test.y, target)
@@ -196,23 +208,22 @@ def _dataset(names: str, *inputs: Any, numeric: bool = False) -> Dataset:
     return Dataset(data.X, y, data.weights, data.spans)
 
 
-def _classes(y_train: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:
-    """The sorted training classes, then any that only the test rows have."""
-    known = pd.Index(encode_labels(y_train.ravel())[0], dtype=object)
-    classes = known
+def _classes(y_train: NDArray[Any], *others: NDArray[Any]) -> dict[Any, int]:
+    """A number for each class: the sorted training classes, then any that only test rows have."""
+    known = encode_labels(y_train.ravel())[0].tolist()
     for labels in others:
-        seen = pd.Index(encode_labels(labels.ravel())[0], dtype=object)
+        seen = encode_labels(labels.ravel())[0].tolist()
         if isinstance(seen[0], str) != isinstance(known[0], str):
             raise ValueError(f"y_train has labels like {known[0]!r}, but the test rows {seen[0]!r}")
-        classes = classes.append(seen[~seen.isin(classes)])
-    return np.asarray(classes)
+        known += seen
+    return {label: number for number, label in enumerate(dict.fromkeys(known))}
 
 
-def _codes(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int32]:
-    """Each label's position in `classes`, or -1."""
-    codes, seen = pd.factorize(labels.ravel(), use_na_sentinel=False)
-    positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(seen, dtype=object))
-    return np.asarray(positions.astype(np.int32)[codes].reshape(labels.shape))
+def _codes(classes: dict[Any, int], labels: NDArray[Any]) -> NDArray[np.int32]:
+    """Each label's number, or -1."""
+    positions, seen = pd.factorize(labels.ravel(), use_na_sentinel=False)
+    numbers = np.array([classes.get(label, -1) for label in seen.tolist()], np.int32)
+    return np.asarray(numbers[positions].reshape(labels.shape))
 
 
 def _mode(rounds: list[NDArray[Any]], n_classes: int) -> NDArray[np.intp]:

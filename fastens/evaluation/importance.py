@@ -1,8 +1,10 @@
 """How much a model's held-out score depends on each feature."""
 
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +16,18 @@ from sklearn.base import is_classifier
 from fastens._checks.limits import MAX_MEMBERS
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
-from fastens._engine.dataset import Dataset
-from fastens._engine.members import Trainer, untouchable
+from fastens._engine.dataset import Dataset, take_rows
+from fastens._engine.members import Trainer, predict_member, untouchable
 from fastens._engine.runner import run
 from fastens._engine.scoring import score
 from fastens._engine.threads import raise_if_cancelled
-from fastens.evaluation.cross_validation import _data_and_folds
-from fastens.evaluation.recording import named_scorer
+from fastens.evaluation.cross_validation import data_and_folds
+from fastens.evaluation.recording import Recording, accuracy, named_scorer, r2
 from fastens.evaluation.seeding import with_seeds
 from fastens.resampling.plan import Draw
 
-FEATURES_A_TASK = 8  # Each task copies the test rows once.
+TASKS_A_FOLD = 4  # Each copies the test rows once.
+STACKED_CELLS = 2**19  # Up to here, the cost of a call to `predict` outweighs that of its rows.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -107,7 +110,7 @@ def permutation_importance(
     """
     n_repeats = check_int("n_repeats", n_repeats, 1, MAX_MEMBERS)
     metric, scorer = named_scorer(scoring, is_classifier(estimator))
-    data, folds = _data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
+    data, folds = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     if len(data.X.shape) != 2 or not data.X.shape[1]:
         raise ValueError(f"X must have one column a feature, got shape {data.X.shape}")
     n_features, seed = data.X.shape[1], root_seed(random_state)
@@ -120,15 +123,9 @@ def permutation_importance(
         generator = np.random.default_rng(child_seed(seed, number))
         orders = [generator.permutation(len(test)) for _ in range(n_repeats)]
 
-        def shuffled_scores(test: Dataset, first: int) -> list[list[float]]:
-            shuffled = _shuffler(test.X)
-            return [
-                [score(scorer, model, replace(test, X=shuffled(j, order))) for order in orders]
-                for j in range(first, min(first + FEATURES_A_TASK, n_features))
-            ]
-
-        firsts = range(0, n_features, FEATURES_A_TASK)
-        scores = np.concatenate(run(shuffled_scores, test, firsts, unit="group of features"))
+        job = partial(_shuffled_scores, model, scorer, orders)
+        parts = np.array_split(np.arange(n_features), min(n_features, TASKS_A_FOLD))
+        scores = np.concatenate(run(job, test, list(map(list, parts)), unit="set of features"))
         intact = score(scorer, model, test)
         return intact, (intact - scores).mean(axis=1)
 
@@ -151,25 +148,44 @@ def _independent_folds(folds: list[Draw]) -> float:
     return float(count)
 
 
-def _shuffler(X: Any) -> Callable[[int, NDArray[np.intp]], Any]:
-    """A function that gives X with one column reordered. Each result lasts until the next."""
-    copy = X.copy() if isinstance(X, np.ndarray) else X.tocsc() if sparse.issparse(X) else X
-    last = 0
+def _shuffled_scores(
+    model: Any, scorer: Any, orders: list[NDArray[np.intp]], test: Dataset, columns: list[int]
+) -> NDArray[np.float64]:
+    """Columns x orders. Small folds put all their repeats through one `predict`."""
+    if scorer in (accuracy, r2) and len(orders) * math.prod(test.X.shape) <= STACKED_CELLS:
+        copies = take_rows(test.X, np.tile(np.arange(len(test)), len(orders)))
+        scores = [
+            score(scorer, Recording({"predict": predicted}, None), test)
+            for X in _shuffles(copies, columns, [np.concatenate(orders)])
+            for predicted in np.split(predict_member(model, X), len(orders))
+        ]
+    else:
+        shuffles = _shuffles(test.X, columns, orders)
+        scores = [score(scorer, model, replace(test, X=X)) for X in shuffles]
+    return np.reshape(scores, (len(columns), len(orders)))
 
-    def shuffled(column: int, order: NDArray[np.intp]) -> Any:
-        nonlocal last
+
+def _shuffles(X: Any, columns: list[int], orders: list[NDArray[np.intp]]) -> Iterator[Any]:
+    """X with each column in each order. An array is reused, so each lasts until the next."""
+    if isinstance(X, np.ndarray):
+        X = X.copy()
+    for column in columns:
         raise_if_cancelled()
         if isinstance(X, np.ndarray):
-            copy[:, last], last = X[:, last], column
-            copy[:, column] = X[:, column][order]
-            return untouchable(copy)
-        if sparse.issparse(X):
-            parts = copy[:, :column], copy[:, [column]][order], copy[:, column + 1 :]
-            return sparse.hstack(parts, format="csr")
-        if isinstance(X, pd.DataFrame):
-            frame = X.copy()
-            frame.isetitem(column, X.iloc[:, column].array.take(order))
-            return frame
-        return X.with_columns(X[:, column].gather(order))  # Polars.
+            values = X[:, column].copy()
+            for order in orders:
+                X[:, column] = values.take(order)
+                yield untouchable(X)
+            X[:, column] = values
+        else:
+            yield from (_with_column_reordered(X, int(column), order) for order in orders)
 
-    return shuffled
+
+def _with_column_reordered(X: Any, column: int, order: NDArray[np.intp]) -> Any:
+    if sparse.issparse(X):
+        return sparse.hstack([X[:, :column], X[:, [column]][order], X[:, column + 1 :]], "csr")
+    if isinstance(X, pd.DataFrame):
+        frame = X.copy()
+        frame.isetitem(column, X.iloc[:, column].array.take(order))
+        return frame
+    return X.with_columns(X[:, column].gather(order))  # Polars.

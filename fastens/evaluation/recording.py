@@ -54,7 +54,7 @@ def named_scorer(scoring: Any, classifier: bool) -> tuple[str, Any]:
     if scoring is None:
         scoring = "accuracy" if classifier else "r2"
     if isinstance(scoring, str):
-        return scoring, {"accuracy": accuracy, "r2": _r2}.get(scoring) or get_scorer(scoring)
+        return scoring, {"accuracy": accuracy, "r2": r2}.get(scoring) or get_scorer(scoring)
     if not callable(scoring):
         raise TypeError(f"scoring must be one metric's name or one scorer, got {scoring!r}")
     return getattr(scoring, "__name__", "score"), scoring
@@ -66,7 +66,7 @@ def accuracy(model: Any, X: Any, y: NDArray[Any], sample_weight: Any = None) -> 
     return float(np.average(right.all(axis=1) if y.ndim > 1 else right, weights=sample_weight))
 
 
-def _r2(model: Any, X: Any, y: NDArray[Any], sample_weight: Any = None) -> float:
+def r2(model: Any, X: Any, y: NDArray[Any], sample_weight: Any = None) -> float:
     """As `accuracy`. Several outputs, a constant y and bad predictions are left to scikit-learn."""
     predicted = np.reshape(model.predict(X), y.shape)
     if y.ndim == 1:

@@ -32,14 +32,14 @@ def plot_audit(result: Audit, *, ax: Axes | None = None) -> Axes:
     _check_result(result, Audit, "audit")
     table = result.table.dropna(subset="score")
     table["y"] = np.arange(len(table))
-    ax = _ranked_axes(ax, [TITLES[name] for name in table.index], height=0.4)
+    ax = _ranked_axes(ax, [TITLES[name] for name in table.index], height=0.45)
     entries: list[Any] = []
     for leak_free, part in table.groupby("leak_free"):
         colour, name = (BLUE, "leak-free") if leak_free else (RED, "labels may overlap")
         marks = ax.errorbar(part.score, part.y, xerr=2 * part.std_error, fmt="o", color=colour)
         entries.append((marks, name))
     for score, y in zip(table.score, table.y, strict=True):
-        ax.annotate(f"{score:.3g}", (score, y), (0, 5), textcoords="offset points", ha="center")
+        ax.annotate(f"{score:#.3g}", (score, y), (0, 8), textcoords="offset points", ha="center")
     [baselines] = ax.plot(table.baseline, table.y, "|", color=GREY, markersize=13, mew=2, zorder=1)
     legend(ax, [*entries, (baselines, "baseline")], **ABOVE)
     ax.set_xlabel(f"{literal(result.metric)} ± 2 standard errors")
@@ -107,6 +107,7 @@ def plot_importances(result: Importances, top: int = 20, *, ax: Axes | None = No
     ax = _ranked_axes(ax, list(table.index), height=0.28)
     ax.barh(np.arange(len(table)), table.importance, 0.65, xerr=2 * table.std_error, color=BLUE)
     ax.axvline(0, color=GREY, linewidth=1)
+    ax.set_ylabel("feature")
     ax.set_xlabel(f"fall in {literal(result.metric)} when shuffled ± 2 standard errors")
     return ax
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.colors import to_rgba_array
+from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
@@ -52,7 +53,7 @@ def plot_score_by_members(
     ax.semilogx(list(scores), list(scores.values()), ".-", color=BLUE, markersize=4)
     ax.xaxis.set(
         major_locator=LogLocator(subs=(1, 2, 5)),
-        major_formatter=ScalarFormatter(),
+        major_formatter="{x:g}",
         minor_formatter=NullFormatter(),
     )
     ax.set(xlabel="members", ylabel=literal(metric))
@@ -130,7 +131,8 @@ def _ballots(model: Any, X: Any, members: Any) -> list[NDArray[Any]]:
 def _draw_classes(
     ax: Axes, surfaces: NDArray[Any], classes: Any, points: NDArray[Any], y: Any, placing: Any
 ) -> None:
-    colours = np.resize([to_rgb(colour) for colour in PALETTE], (len(classes), 3))
+    many = colormaps["turbo"](np.linspace(0, 1, len(classes)))
+    colours = to_rgba_array(PALETTE if len(classes) <= len(PALETTE) else many)[: len(classes), :3]
     ax.imshow((0.55 + 0.45 * surfaces.mean(axis=0) @ colours).clip(0, 1), **placing)
     if len(surfaces) > 1:
         for winners in surfaces.argmax(axis=-1):

@@ -74,7 +74,8 @@ def _heat_map(
     if min(len(xs), len(ys)) < 2:
         raise ValueError("each axis of the picture needs at least two distinct values")
     ax = axes(ax)
-    bands = ax.contourf(xs, ys, grid[np.ix_(rows, columns)].T, levels=10, cmap=colours)
+    levels = MaxNLocator(10, steps=[1, 2, 5, 10])
+    bands = ax.contourf(xs, ys, grid[np.ix_(rows, columns)].T, locator=levels, cmap=colours)
     ax.figure.colorbar(bands, ax=ax, label=meaning)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.set_xlabel("members, N")

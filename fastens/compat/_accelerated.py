@@ -39,6 +39,7 @@ class Accelerated:
     """
 
     _counterpart: ClassVar[type[Any]]
+    _refuses_nan = False  # True where the original does, whatever its members take.
     _model: Any = None  # The fitted counterpart; None if the original did the fit.
     _exported: list[Any] | None = None
 
@@ -120,12 +121,13 @@ class Accelerated:
 
     def _checked(self, X: Any, reset: bool) -> Any:
         dtype = np.float32 if self._grows_trees else None
-        options = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
+        options = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": self._refuses_nan}
         return validate_data(self, X, reset=reset, dtype=dtype, **options)
 
     def _answer(self, method: str, X: Any, **params: Any) -> Any:
         if params or not self._is_intact() or self._is_too_sparse(X):
             return getattr(super(), method)(X, **params)
+        self._model.n_jobs = getattr(self, "n_jobs", None)  # Users change it after fitting.
         return getattr(self._model, method)(self._checked(X, reset=False))
 
     def _attribute(self, name: str) -> Any:

@@ -1,5 +1,6 @@
 """mlxtend's bias-variance decomposition, seed for seed."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastens.resampling.plan import Draw
 __all__ = ["bias_variance_decomp"]
 
 _LOSSES = {"0-1_loss": "0-1", "mse": "squared"}
+_LEAST_THREADED_CELLS = 20_000  # Smaller fits spend their time holding the GIL.
 
 
 def bias_variance_decomp(
@@ -40,7 +42,8 @@ def bias_variance_decomp(
     generator, n = np.random.RandomState(random_seed), len(train)
     rounds = range(check_int("num_rounds", num_rounds, 1, MAX_DRAWS // n))
     plan = [Draw(generator.randint(n, size=n).astype(np.int32)) for _ in rounds]
-    parts = decompose(estimator, train, plan, X_test, y_test, _LOSSES[loss])
+    n_jobs = None if math.prod(train.X.shape) >= _LEAST_THREADED_CELLS else 1
+    parts = decompose(estimator, train, plan, X_test, y_test, _LOSSES[loss], n_jobs=n_jobs)
     return parts.loss, parts.bias, parts.variance
 
 

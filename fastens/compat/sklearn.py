@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from joblib.parallel import BACKENDS, get_active_backend
 from sklearn.base import clone
 
 # The private modules keep the originals while the public names are patched.
@@ -24,12 +25,23 @@ __all__ = [
     "RandomForestRegressor",
 ]
 
+# Any other backend is the user's way to send the fits elsewhere, such as to a cluster.
+_LOCAL_BACKENDS = [
+    BACKENDS[name] for name in ("sequential", "threading", "multiprocessing", "loky")
+]
+
 
 class _Bagged(Accelerated):
     @property
     def estimators_samples_(self) -> Any:
         """Each member's drawn rows."""
         return (super() if self._model is None else self._model).estimators_samples_  # type: ignore[union-attr]
+
+    def _translated_parameters(self) -> dict[str, Any]:
+        backend = type(get_active_backend()[0])
+        if backend not in _LOCAL_BACKENDS:
+            raise ValueError(f"joblib's backend is {backend.__name__}")
+        return super()._translated_parameters()
 
     def _finish_fit(self: Any) -> None:
         if self.oob_score and self._model.oob_coverage_ < 1:
@@ -79,6 +91,8 @@ class _Bagging(_Bagged):
 
 
 class _AdaBoost(Accelerated):
+    _refuses_nan = True
+
     @property
     def feature_importances_(self) -> Any:
         """The members' importances, weighted as their votes are."""

@@ -61,7 +61,9 @@ class _PurgedBlocks(SpanSplitter):
         train, test : ndarray
             Row positions, ascending.
         """
-        spans = self._required_spans(X, groups, spans)
+        return self._splits(self._required_spans(X, groups, spans))
+
+    def _splits(self, spans: Spans) -> Iterator[tuple[Rows, Rows]]:
         for number, test in enumerate(self._test_rows(spans)):
             train = np.flatnonzero(~spans.overlaps(test, self.embargo))
             check_training_rows(train, test, number)

@@ -14,6 +14,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, plot_tree
+from sklearn.utils.estimator_checks import check_estimator
 
 import fastens
 from fastens.compat import sklearn as ours
@@ -65,6 +66,16 @@ def test_what_we_lack_falls_back_to_the_original(name, options, inputs, reason, 
     assert_array_equal(*(model.fit(inputs, Y).predict(inputs) for model in models))
     assert "fell back" in log.text
     assert reason in log.messages[0]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ours.__all__)
+def test_estimator_checks(name):
+    results = check_estimator(getattr(ours, name)(n_estimators=5), on_fail=None)
+    failed = [result["check_name"] for result in results if result["status"] == "failed"]
+    # The originals fail the two weight-equivalence checks too.
+    assert not [check for check in failed if "weight_equivalence" not in check]
 
 
 def test_subclasses_fall_back(log):

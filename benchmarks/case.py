@@ -44,7 +44,11 @@ class Gauge:
     quick: bool = False
 
 
-def all_cases() -> list[Race | Gauge]:
-    """Every case listed by a module of `benchmarks.cases`."""
+def cases_by_topic() -> dict[str, list[Race | Gauge]]:
+    """The `CASES` of each module of `benchmarks.cases`, by the module's name."""
     names = [module.name for module in pkgutil.iter_modules(cases.__path__)]
-    return [case for name in names for case in import_module(f"{cases.__name__}.{name}").CASES]
+    return {name: import_module(f"{cases.__name__}.{name}").CASES for name in names}
+
+
+def all_cases() -> list[Race | Gauge]:
+    return [case for topic in cases_by_topic().values() for case in topic]

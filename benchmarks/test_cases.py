@@ -33,6 +33,7 @@ def timed(call):
     return call(), time.perf_counter() - started
 
 
+@pytest.mark.filterwarnings("ignore:Benchmark fixture was not used")
 @pytest.mark.parametrize(("case", "name"), RACES)
 def test_race(benchmark, measured, case, name):
     data = data_of(case.id)

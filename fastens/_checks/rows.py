@@ -16,6 +16,15 @@ def refuse_rows(name: str, bad: NDArray[np.bool_], cause: str, values: Any = Non
         raise ValueError(f"{name} {cause} at row {row}{shown}")
 
 
+def refuse_cells(estimator: Any, bad: Any, cause: str) -> None:
+    """Raise a ValueError for the first marked cell of X, by the estimator's name for its column."""
+    rows, columns = bad.nonzero()
+    if len(rows):
+        names = getattr(estimator, "feature_names_in_", None)
+        column = columns[0] if names is None else repr(names[columns[0]])
+        raise ValueError(f"X {cause} at row {rows[0]}, column {column}")
+
+
 def check_length(name: str, length: int, n_rows: int, other: str = "X") -> None:
     """Raise unless the argument `name` has as many rows as `other`."""
     if length != n_rows:

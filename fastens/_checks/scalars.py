@@ -9,8 +9,8 @@ import numpy as np
 
 
 def is_int(value: object) -> bool:
-    """Whether `value` is a Python or NumPy integer. Booleans are not."""
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    """Whether `value` is a Python or NumPy integer. Booleans and durations are not."""
+    return isinstance(value, Integral) and not isinstance(value, bool | np.timedelta64)
 
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
@@ -28,7 +28,7 @@ def check_real(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "[]"
 ) -> float:
     """`value` as a finite float between `low` and `high`; `ends` is "[]", "(]", "[)" or "()"."""
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if not isinstance(value, Real) or isinstance(value, bool | np.timedelta64):
         raise TypeError(f"{name} must be a number, got {value!r}")
     number = float(value) if abs(value) < 1e308 else math.nan  # type: ignore[operator]
     above = number >= low if ends[0] == "[" else number > low

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
+from fastens._checks.rows import refuse_cells, refuse_rows
 from fastens._engine.dataset import Dataset, count_rows, take_features, take_rows
 from fastens._engine.members import Trainer, predict_member
 from fastens._engine.runner import map_row_chunks, run_locally
@@ -21,12 +23,13 @@ MEMBERS_AT_ONCE = 32
 
 
 class AnyLearner:
-    """Gives each member a copy of its drawn rows, and leaves X's values for it to judge."""
+    """Gives each member a copy of its drawn rows, and leaves what X may hold to it."""
 
     def __init__(self, estimator: Any, ballot: Ballot) -> None:
         self._trainer = Trainer(estimator, allow_one_class=True)
         self._ballot = ballot
         self._keeps_frames = False
+        self._needs_finite = _needs_finite_numbers(estimator)
 
     @property
     def takes_weights(self) -> bool:
@@ -39,14 +42,18 @@ class AnyLearner:
             self._keeps_frames = isinstance(self._trainer.template, Pipeline) or not _numeric(X)
         if is_frame and self._keeps_frames and count_rows(X):
             return validate_data(ensemble, X, reset=reset, skip_check_array=True)
-        return validate_data(
+        X = validate_data(
             ensemble,
             X,
             reset=reset,
             accept_sparse=["csr", "csc"] if reset else "csr",
-            dtype="numeric" if is_frame else None,
+            dtype="numeric" if is_frame or self._needs_finite else None,
             ensure_all_finite=False,
         )
+        if self._needs_finite and isinstance(X, np.ndarray) and not np.isfinite(X).all():
+            # A member would report its bag's row number, and only if it drew that row.
+            refuse_cells(ensemble, ~np.isfinite(X), "contains NaN or infinity")
+        return X
 
     def prepare(self, data: Dataset, n_jobs: int | None) -> Dataset:
         return data
@@ -72,6 +79,7 @@ class AnyCommittee:
 
     def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
         sums = map_row_chunks(lambda chunk: self._sums(chunk, n_jobs), X, n_jobs)
+        refuse_rows("a member's prediction", np.isnan(sums).any(axis=1), "is NaN")
         return sums / len(self.members)
 
     def held_out_sums(self, X: Any, held_out: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -103,6 +111,15 @@ class AnyCommittee:
         if self._ballot.hard or not hasattr(member, "predict_proba"):
             return np.asarray(predict_member(member, X).reshape(-1, 1) == classes)
         return predict_member(member, X, "predict_proba", classes)
+
+
+def _needs_finite_numbers(estimator: Any) -> bool:
+    """Only what is certain: wrappers, and other libraries' learners, often keep default tags."""
+    known = type(estimator).__module__.startswith(("sklearn.", "fastens."))
+    if not known or any(hasattr(part, "fit") for part in estimator.get_params().values()):
+        return False
+    tags = get_tags(estimator)
+    return not (tags.input_tags.allow_nan or tags.no_validation)
 
 
 def _numeric(frame: Any) -> bool:

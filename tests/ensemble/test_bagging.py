@@ -131,8 +131,9 @@ def test_containers_give_the_same_model(convert):
 def test_the_learner_decides_about_nan():
     holed = np.where(X > 2, np.nan, X)
     assert bagged(make_pipeline(SimpleImputer(), SVC())).fit(holed, y).score(holed, y) > 0.8
-    with pytest.raises(ValueError, match="NaN"):
-        bagged(LogisticRegression()).fit(holed, y)
+    with pytest.raises(ValueError, match=r"NaN or infinity at row 299, column 'e'"):
+        frame = pd.DataFrame(spoiled(X, (299, 4), np.nan), columns=list("abcde"))
+        bagged(LogisticRegression(), max_samples=20).fit(frame, y)
 
 
 def test_pipelines_get_named_and_text_columns():

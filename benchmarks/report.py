@@ -1,0 +1,113 @@
+"""Rewrites the figures in docs/benchmarks.md and the README's chart from `results.json`."""
+
+import math
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks import results
+from benchmarks.case import OURS, Gauge, Race, cases_by_topic
+
+DOCS = Path(__file__).parents[1] / "docs"
+MARKER = "<!-- `make bench` rewrites everything below. -->"
+HEADLINES = {
+    "bagging-logistic": "Bagged logistic regression",
+    "bagging-svc-predict": "Bagged SVMs, predict",
+}
+RACE_COLUMNS = "Job", "Threads", OURS, "Fastest peer", "Ratio", "Target", "Accuracy", "Peak MB"
+
+
+def rounded(number: float) -> str:
+    """Three significant digits, without an exponent."""
+    decimals = max(0, 2 - math.floor(math.log10(abs(number)))) if number else 0
+    return f"{float(f'{number:.3g}'):,.{decimals}f}"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = next((u, s) for u, s in (("s", 1), ("ms", 1e-3), ("µs", 0)) if seconds >= s)
+    return f"{rounded(seconds / (scale or 1e-6))} {unit}"
+
+
+def race_row(case: Race, entries: dict) -> list[str]:
+    peer, ratio = results.fastest_peer(entries), results.ratio(entries)
+    pair = [entries[name] for name in (OURS, peer) if name in entries]
+    peers = [f"{peer} {duration(entries[peer]['seconds'])}"] if peer else []
+    peers += [f"({name} missing)" for name, entry in entries.items() if "missing" in entry]
+    target = "" if case.target is None else f"{case.target:,g}"
+    if ratio is not None and case.target is not None and ratio < case.target:
+        target += " **missed**"
+    scores = " / ".join(f"{entry['score']:.4g}" for entry in pair if "score" in entry)
+    return [
+        case.title,
+        str(case.threads),
+        duration(entries[OURS]["seconds"]),
+        " ".join(peers),
+        "" if ratio is None else rounded(ratio),
+        target,
+        scores and f"{case.metric} {scores}",
+        " / ".join(f"{e['peak_bytes'] / 1e6:,.0f}" for e in pair if e["peak_bytes"] is not None),
+    ]
+
+
+def gauge_row(case: Gauge, value: float) -> list[str]:
+    target, met = "", True
+    if case.at_most is not None:
+        target, met = f"at most {case.at_most:,g}", value <= case.at_most
+    if case.at_least is not None:
+        target, met = f"at least {case.at_least:,g}", value >= case.at_least
+    return [case.title, f"{rounded(value)} {case.unit}", target + ("" if met else " **missed**")]
+
+
+def table(columns: tuple[str, ...], rows: list[list[str]]) -> list[str]:
+    lines = ["| " + " | ".join(cells) + " |" for cells in [columns, *rows]]
+    return [lines[0], "|---" * len(columns) + "|", *lines[1:], ""] if rows else []
+
+
+def figures(recorded: dict) -> list[str]:
+    machine, measured = recorded["machine"], recorded["cases"]
+    versions = machine["versions"] | {
+        name: entry["version"]
+        for entries in measured.values()
+        if "value" not in entries
+        for name, entry in entries.items()
+        if entry.get("version")
+    }
+    listed = ", ".join(f"{name} {version}" for name, version in versions.items())
+    lines = ["## Machine", "", f"{machine['cpu']}, {machine['cores']} cores."]
+    lines += [f"Python {machine['python']}, {listed}.", ""]
+    for topic, cases in cases_by_topic().items():
+        done = [case for case in cases if case.id in measured]
+        races = [race_row(c, measured[c.id]) for c in done if isinstance(c, Race)]
+        gauges = [gauge_row(c, measured[c.id]["value"]) for c in done if isinstance(c, Gauge)]
+        lines += [f"## {topic.replace('_', '-').capitalize()}", ""]
+        lines += table(RACE_COLUMNS, races) + table(("Figure", "Measured", "Target"), gauges)
+        lines += [f"Not measured: {case.title}.\n" for case in cases if case not in done]
+    return lines
+
+
+def draw_chart(measured: dict, path: Path) -> None:
+    bars = sorted(
+        (ratio, label, results.fastest_peer(measured[name]))
+        for name, label in HEADLINES.items()
+        if (ratio := results.ratio(measured.get(name, {})))
+    )
+    figure = Figure(figsize=(8, 0.9 + 0.32 * len(bars)), layout="constrained")
+    ax = figure.subplots()
+    drawn = ax.barh([b[1] for b in bars], [b[0] - 1 for b in bars], left=1, color="#0072B2")
+    ax.bar_label(drawn, [f"{rounded(ratio)}x {peer}" for ratio, _, peer in bars], padding=4)
+    ax.set(xscale="log", xlim=(1, 60 * bars[-1][0]))
+    ax.set_xlabel("Times as fast as the fastest peer, one thread each")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    recorded, page = results.read(), DOCS / "benchmarks.md"
+    method = page.read_text(encoding="utf-8").partition(MARKER)[0]
+    page.write_text("\n".join([method + MARKER, "", *figures(recorded)]), encoding="utf-8")
+    draw_chart(recorded["cases"], DOCS / "images" / "speed.png")
+
+
+if __name__ == "__main__":
+    main()

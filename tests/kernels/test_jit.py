@@ -1,0 +1,101 @@
+"""Compiling and caching, in fresh processes that import a copy of the package."""
+
+import multiprocessing
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastens
+from fastens._kernels.jit import kernel_array
+from tests.samples import fixed_spans, planted
+
+DRAW = """
+import numpy as np
+from fastens._kernels.bags import draw_uniform
+draws = np.empty(3, np.int64)
+draw_uniform(1000, 1, draws)
+print(draws)
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    package = Path(fastens.__file__).parent
+    shutil.copytree(package, tmp_path / "fastens", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def draw(install, stderr=None, **variables):
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | variables
+    command = [sys.executable, "-c", DRAW]
+    return subprocess.check_output(command, cwd=install, env=environment, stderr=stderr, text=True)
+
+
+@pytest.mark.slow
+def test_an_upgrade_of_a_callee_is_not_hidden_by_the_old_cache(install):
+    before = draw(install)
+    assert list(install.rglob("bags.draw_uniform*.nbc"))
+    callee = install / "fastens" / "_kernels" / "random.py"
+    callee.write_text(callee.read_text().replace("random_unit(seed, counter) * n", "7"))
+    assert draw(install) == "[7 7 7]\n" != before
+
+
+@pytest.mark.slow
+def test_kernels_run_where_no_cache_can_be_written(install):
+    # Files in the way of the folders stop root too, which permissions would not.
+    (install / "fastens" / "_kernels" / "__pycache__").touch()
+    (install / "home").touch()
+    uncached = draw(install, HOME=str(install / "home"), XDG_CACHE_HOME=str(install / "home"))
+    assert not list(install.rglob("*.nbc"))
+    assert uncached == draw(install, NUMBA_CACHE_DIR=str(install / "cache"))
+
+
+@pytest.mark.slow
+def test_a_terminal_is_told_of_compiling_and_the_cache_can_be_switched_off(install):
+    def notice(**variables):
+        screen, terminal = pty.openpty()
+        with open(screen, "rb", buffering=0) as shown, open(terminal, "wb", buffering=0) as stderr:
+            draw(install, stderr, **variables)
+            stderr.write(b".")
+            return shown.read(1000).decode().count("compiling kernels")
+
+    assert [notice(), notice(), notice(FASTENS_CACHE="0")] == [1, 0, 1]
+
+
+def test_misaligned_arrays_are_copied():
+    misaligned = np.frombuffer(b"x" + np.arange(3.0).tobytes(), offset=1)
+    assert not misaligned.flags.aligned
+    assert kernel_array(misaligned, np.float64).flags.aligned
+
+
+def fit_and_predict(_=None):
+    X, y = planted(3000)
+    forest = fastens.RandomForestClassifier(8, oob_score=True, random_state=0, n_jobs=2)
+    return forest.fit(X, y, spans=fixed_spans(len(y), 5)).predict_proba(np.tile(X, (8, 1)))
+
+
+def test_fits_and_predictions_may_run_in_several_threads_at_once():
+    X, y = planted(3000)
+    shared = fastens.RandomForestClassifier(8, random_state=0).fit(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        fitted, predicted = (
+            pool.map(fit_and_predict, range(6)),
+            pool.map(shared.predict_proba, [X] * 6),
+        )
+        assert_array_equal(list(fitted), [fit_and_predict()] * 6)
+        assert_array_equal(list(predicted), [shared.predict_proba(X)] * 6)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_fit_after_its_parent_did():
+    expected = fit_and_predict()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_and_predict).get(timeout=120), expected)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.rows import check_numbers, refuse_rows
@@ -73,8 +74,8 @@ class GradientBoosting(BaseEstimator, ABC):
         self
         """
         n_rounds, rate = check_rounds(self.n_estimators, self.learning_rate)
-        data = make_dataset(self._features(X, reset=True), y, sample_weight, spans)
-        data = replace(data, y=self._targets(data.y))
+        data = make_dataset(X, y, sample_weight, spans)
+        data = replace(data, X=self._features(data.X, reset=True), y=self._targets(data.y))
         if offset is not None:
             offset = _check_offset(offset, len(data))
         booster = Booster(self._components(data.X), self._loss, rate, offset)
@@ -204,7 +205,7 @@ class GradientClassifier(ClassifierMixin, GradientBoosting):
             )
         return codes.astype(np.float64)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags

@@ -1,16 +1,12 @@
 """Checks of the settings and inputs of boosted models."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from fastens._checks.limits import MAX_LEARNING_RATE, MAX_MAGNITUDE, MAX_MEMBERS
-from fastens._checks.rows import refuse_rows
+from fastens._checks.rows import refuse_cells
 from fastens._checks.scalars import check_int, check_real
 from fastens.boosting.losses import Floats
 
@@ -28,25 +24,6 @@ def float_features(model: Any, X: Any, reset: bool) -> Floats:
     if not (finite := np.isfinite(values)).all():
         refuse_cells(model, ~finite, "contains NaN or infinity")
     return np.require(values, requirements="A")
-
-
-@contextmanager
-def naming_missing_values(model: Any, X: Any) -> Iterator[None]:
-    """If the model's learner refuses NaN, say where in X it is."""
-    try:
-        yield
-    except ValueError as error:
-        if "X contains NaN" in str(error) and not sparse.issparse(X):
-            cause = f"contains NaN, which {type(model.estimator_).__name__} does not accept,"
-            refuse_cells(model, pd.isna(np.asarray(X)), cause)
-        raise
-
-
-def refuse_cells(model: Any, bad: np.ndarray, cause: str) -> None:
-    """Raise a ValueError that names the column and row of the first cell marked in `bad`."""
-    if bad.any():
-        column = int(bad.any(axis=0).argmax())
-        refuse_rows(column_name(model, column), bad[:, column], cause)
 
 
 def column_name(model: Any, column: int) -> str:

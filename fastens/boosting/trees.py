@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastens._kernels.leaf_steps import add_leaf_steps
 from fastens.boosting.losses import Floats, Loss
 from fastens.tree import DecisionTreeRegressor
 from fastens.tree.bins import bin_features
@@ -59,7 +60,7 @@ class TreeLearner:
     def improve(self, rate: float) -> tuple[Step, float]:
         tree = self._grower.grow(self._loss.residuals, self._loss.weights, leaves=self._leaves)
         values = rate * tree.leaf_values()
-        self._scores += values.take(self._leaves)
+        add_leaf_steps(values, self._leaves, self._scores)
         return (tree, values), self._loss.evaluate(self._scores)
 
     def path(self, steps: Sequence[Step]) -> TreePath:

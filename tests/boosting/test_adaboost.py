@@ -174,7 +174,7 @@ def test_a_learner_that_refuses_nan_has_the_column_named():
     holed.loc[5, "volume"] = np.nan
     model = AdaBoostClassifier(LogisticRegression(), 3).fit(clean, LABELS)
     for call in model.predict, lambda frame: model.fit(frame, LABELS):
-        with pytest.raises(ValueError, match=r"column 'volume' contains NaN.*at row 5"):
+        with pytest.raises(ValueError, match=r"contains NaN.*at row 5, column 'volume'"):
             call(holed)
 
 

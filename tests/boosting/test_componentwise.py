@@ -173,7 +173,7 @@ def test_errors_name_the_column_and_keep_the_earlier_fit(kind):
     holed = frame.astype("Float64")
     holed.loc[7, "c"] = pd.NA
     for call in model.predict, lambda frame: model.fit(frame, Y):
-        with pytest.raises(ValueError, match="column 'c' contains NaN or infinity at row 7"):
+        with pytest.raises(ValueError, match="NaN or infinity at row 7, column 'c'"):
             call(holed)
     with pytest.raises(ValueError, match="column 'b' runs from"):
         model.fit(frame.assign(b=frame.b * 1e200), Y)

@@ -91,8 +91,8 @@ class Accelerated:
         self._grows_trees = isinstance(parameters.get("estimator"), BaseTree | None)
         if self._is_too_sparse(X):
             raise ValueError("X is very sparse")
-        self._model = model.fit(self._checked(X, reset=True), y, sample_weight)
-        self._exported = None
+        self._check_members(model.fit(self._checked(X, reset=True), y, sample_weight))
+        self._model, self._exported = model, None
         for name in ("estimators_", *_SHARED_ATTRIBUTES):
             vars(self).pop(name, None)
         vars(self).update({a: getattr(model, a) for a in _SHARED_ATTRIBUTES if hasattr(model, a)})
@@ -100,6 +100,9 @@ class Accelerated:
 
     def _translated_parameters(self) -> dict[str, Any]:
         return shared_parameters(self, self._counterpart)
+
+    def _check_members(self, model: Any) -> None:
+        """Raise if the original's methods could not use the fitted `model`'s members."""
 
     @abstractmethod
     def _finish_fit(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from joblib.parallel import BACKENDS, get_active_backend
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 
 # The private modules keep the originals while the public names are patched.
 from sklearn.ensemble import _bagging, _forest, _weight_boosting
@@ -149,6 +150,16 @@ class BaggingClassifier(_Bagging, _bagging.BaggingClassifier):
     def decision_function(self, X: Any, **params: Any) -> Any:
         """The mean of the members' decision functions."""
         return super().decision_function(X, **params)
+
+    def _check_members(self, model: Any) -> None:
+        # scikit-learn's members see every class, if only at zero weight.
+        needs_all = hasattr(model.estimator, "decision_function")
+        for member in model.estimators_:
+            stands_in = isinstance(member, DummyClassifier) and type(model.estimator) is not type(
+                member
+            )
+            if stands_in or (needs_all and len(member.classes_) < model.n_classes_):
+                raise ValueError("a bag lacks a class that its member needs")
 
 
 class BaggingRegressor(_Bagging, _bagging.BaggingRegressor):

@@ -130,6 +130,14 @@ def test_bagged_linear_models_keep_their_decision_function():
     assert not hasattr(ours.BaggingClassifier().fit(X, Y), "decision_function")
 
 
+def test_a_rare_class_leaves_every_member_usable():
+    rare = np.arange(150) == 0
+    linear = ours.BaggingClassifier(LogisticRegression(), random_state=0).fit(X, rare)
+    assert linear.decision_function(X).shape == (150,)
+    trees = ours.BaggingClassifier(DecisionTreeClassifier(class_weight="balanced"), random_state=0)
+    assert all(tree.tree_.node_count for tree in trees.fit(X, rare))
+
+
 def test_inspection_tools_read_the_trees():
     model = ours.RandomForestRegressor(3, max_depth=2, random_state=0).fit(X, Y)
     assert len(plot_tree(model[0], ax=FigureCanvasAgg(Figure()).figure.subplots())) >= 7

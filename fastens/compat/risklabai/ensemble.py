@@ -123,16 +123,15 @@ def plot_bootstrap_accuracy_distribution(
     a_n_values: Any, a_n_mean: float, a_n_std: float, ax: Any = None
 ) -> Any:
     """A histogram of the accuracies under their normal curve. Returns the Axes."""
+    from matplotlib import pyplot
     from scipy.stats import norm
 
-    from fastens.plots._canvas import BLUE, axes
-
-    ax = axes(ax)
+    ax = pyplot.subplots()[1] if ax is None else ax
     # Accuracies lie on a lattice, which bins of any other width would alias.
     step = np.diff(np.unique(a_n_values)).min(initial=1.0) if a_n_std else 0.01
     width = step * np.ceil(max(np.ptp(a_n_values), step) / step / 30)
     bins = np.arange(np.min(a_n_values) - step / 2, np.max(a_n_values) + width, width)
-    ax.hist(a_n_values, bins, density=True, color=BLUE, alpha=0.6, label="resamples")
+    ax.hist(a_n_values, bins, density=True, alpha=0.6, label="resamples")
     if a_n_std:
         grid = np.linspace(bins[0], bins[-1], 200)
         label = f"normal, mean {a_n_mean:.3f}, deviation {a_n_std:.3f}"

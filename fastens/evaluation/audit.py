@@ -104,6 +104,8 @@ def audit(
     n_folds = check_int("cv", cv, 2)
     if spans is None:
         raise ValueError("audit needs spans: when each row's label starts and ends")
+    seed = root_seed(random_state)
+    estimator = with_seeds(estimator, seed)
     embargo = getattr(estimator, "embargo", 0) if embargo is None else embargo
     classifier = is_classifier(estimator)
     metric, scorer = named_scorer(scoring, classifier)
@@ -113,8 +115,6 @@ def audit(
         data = data.take(np.flatnonzero(data.weights))
     assert data.spans is not None
     classes = encode_labels(data.y)[0] if classifier else None
-    seed = root_seed(random_state)
-    estimator = with_seeds(estimator, seed)
 
     def folds(splitter: Any) -> list[Draw]:
         return fold_plan(splitter, data.y, data.y, spans=data.spans)
@@ -255,7 +255,11 @@ def _figures(
     train_baseline = Trainer(baseline)
 
     def score_on(recording: Recording, rows: Any) -> float:
-        return score(scorer, recording, replace(answers.take(rows), X=None))
+        try:
+            return score(scorer, recording, replace(answers.take(rows), X=None))
+        except AttributeError as error:
+            offered = " and ".join(recording.outputs)
+            raise TypeError(f"scoring may use only the estimator's {offered}: {error}") from error
 
     def baseline_score(one: _Tested) -> float:
         model, X = train_baseline(answers, one.fold), answers.X[one.fold.held_out]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from fastens._checks.limits import MAX_MEMBERS, MAX_TABLE_CELLS
 from fastens._checks.scalars import check_choice, check_int
@@ -140,19 +140,22 @@ def bias_variance(
     ----------
     Domingos (2000), A unified bias-variance decomposition.
     """
+    estimator = clone(estimator)
     n_rounds = check_int("n_rounds", n_rounds, 2, MAX_MEMBERS)
     if check_choice("loss", loss, ("auto", "squared", "0-1")) == "auto":
         loss = "0-1" if is_classifier(estimator) else "squared"
     train = _dataset("X_train and y_train", X_train, y_train, sample_weight, spans)
     rows = np.arange(len(train)) if train.weights is None else np.flatnonzero(train.weights)
     blocks = np.arange(len(rows)) if train.spans is None else independent_blocks(train.spans[rows])
+    if train.spans is not None and not blocks.any():
+        raise ValueError("spans all start together, so there are no blocks of time to resample")
     as_weights = train.weights is None and _weights_equal_repeats(estimator)
     plan = _Resamples(n_rounds, root_seed(random_state), rows, blocks, as_weights)
     return decompose(estimator, train, plan, X_test, y_test, loss, truth, n_jobs, verbose)
 
 
 def _weights_equal_repeats(estimator: Any) -> bool:
-    """True of our trees while no rule counts rows. They then have a third fewer to sort."""
+    """True of our trees while no rule counts rows. They then have a third fewer rows."""
     if not TreeLearner.suits(estimator):
         return False
     return bool(estimator.min_samples_leaf == 1 and estimator.min_samples_split == 2)

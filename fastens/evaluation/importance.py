@@ -109,12 +109,15 @@ def permutation_importance(
         from the spread between folds, so it respects overlap when they are blocks of time.
     """
     n_repeats = check_int("n_repeats", n_repeats, 1, MAX_MEMBERS)
+    seed = root_seed(random_state)
+    trainer = Trainer(with_seeds(estimator, seed))
     metric, scorer = named_scorer(scoring, is_classifier(estimator))
     data, folds = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     if len(data.X.shape) != 2 or not data.X.shape[1]:
         raise ValueError(f"X must have one column a feature, got shape {data.X.shape}")
-    n_features, seed = data.X.shape[1], root_seed(random_state)
-    trainer = Trainer(with_seeds(estimator, seed))
+    n_features = data.X.shape[1]
+    if data.weights is not None:
+        folds = _without_weightless_tests(folds, data.weights)
 
     def fit_and_shuffle(data: Dataset, item: tuple[int, Draw]) -> tuple[float, NDArray[Any]]:
         number, fold = item
@@ -136,6 +139,15 @@ def permutation_importance(
     spread = falls.std(axis=0)
     error = spread / np.sqrt(_independent_folds(folds) - 1)
     return Importances(metric, names, falls.T, falls.mean(axis=0), spread, error, scores)
+
+
+def _without_weightless_tests(folds: list[Draw], weights: NDArray[np.float64]) -> list[Draw]:
+    """Rows of weight zero are absent, so they must not lend their values to a shuffle."""
+    tests = [np.compress(weights[fold.held_out] > 0, np.asarray(fold.held_out)) for fold in folds]
+    kept = [replace(f, held_out=test) for f, test in zip(folds, tests, strict=True) if len(test)]
+    if not kept:
+        raise ValueError("sample_weight is zero for every row that cv tests")
+    return kept
 
 
 def _independent_folds(folds: list[Draw]) -> float:
@@ -188,4 +200,8 @@ def _with_column_reordered(X: Any, column: int, order: NDArray[np.intp]) -> Any:
         frame = X.copy()
         frame.isetitem(column, X.iloc[:, column].array.take(order))
         return frame
-    return X.with_columns(X[:, column].gather(order))  # Polars.
+    if hasattr(X, "with_columns"):
+        return X.with_columns(X[:, column].gather(order))
+    raise TypeError(
+        f"X must be an array, a sparse matrix or a pandas or Polars frame, not {type(X)}"
+    )

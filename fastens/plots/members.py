@@ -18,6 +18,8 @@ from fastens.evaluation.members import count_members, member_ballots, scores_by_
 from fastens.plots._canvas import BLUE, PALETTE, axes, legend, literal
 
 RESOLUTION = 250
+DOTS: dict[str, Any] = {"s": 14, "edgecolors": "white", "linewidths": 0.4}
+BOUNDARY: dict[str, Any] = {"colors": "black", "linewidths": 0.5, "alpha": 0.5}
 
 
 def plot_score_by_members(
@@ -107,7 +109,8 @@ def plot_decision_surface(
         image = ax.imshow(surfaces.mean(axis=0)[..., 0], **placing)
         ax.figure.colorbar(image, ax=ax, label="prediction")
         if y is not None:
-            ax.scatter(*points.T, c=y, s=14, norm=image.norm, edgecolors="white", linewidths=0.4)
+            low, high = image.get_clim()
+            ax.scatter(points[:, 0], points[:, 1], c=y, vmin=low, vmax=high, **DOTS)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
     return ax
 
@@ -137,11 +140,10 @@ def _draw_classes(
     if len(surfaces) > 1:
         for winners in surfaces.argmax(axis=-1):
             for winner in np.unique(winners)[1:]:
-                line = {"colors": "black", "linewidths": 0.5, "alpha": 0.5}
-                ax.contour(winners == winner, [0.5], extent=placing["extent"], **line)
+                ax.contour(winners == winner, [0.5], extent=placing["extent"], **BOUNDARY)
     if y is not None:
         marks = [
-            ax.scatter(*points[y == label].T, 14, color=colour, edgecolors="white", linewidths=0.4)
+            ax.scatter(points[y == label, 0], points[y == label, 1], color=colour, **DOTS)
             for label, colour in zip(classes, colours, strict=True)
         ]
         legend(ax, zip(marks, classes, strict=True), loc="upper right", frameon=True)

@@ -105,7 +105,10 @@ def plot_folds(
     folds = fold_plan(cv, X, np.zeros(n_rows) if y is None else y, spans=spans, groups=groups)
     order = np.arange(n_rows) if spans is None else np.argsort(spans.first, kind="stable")
     shown = order[np.linspace(0, n_rows - 1, min(n_rows, MOST_COLUMNS)).round().astype(np.intp)]
-    roles = [np.maximum(np.isin(shown, f.rows), 2 * np.isin(shown, f.held_out)) for f in folds]
+    roles = [
+        np.maximum(np.isin(shown, f.rows), 2 * np.isin(shown, np.asarray(f.held_out)))
+        for f in folds
+    ]
 
     ax = axes(ax, (7.0, min(1.3 + 0.3 * len(folds), 5.0)))
     colours = {"purged or unused": UNUSED, "train": BLUE, "test": ORANGE}

@@ -69,6 +69,17 @@ def test_without_truth_bias_includes_noise_and_the_parts_add_up(tree, y):
     assert_allclose(result.bias + result.net_variance, result.loss)
 
 
+def test_counts_as_weights_give_a_tree_the_same_parts_as_repeated_rows():
+    class Repeating(DecisionTreeRegressor):
+        pass
+
+    by_weights, by_repeats = (
+        bias_variance(tree(max_depth=2), *split(Y, X.round(1)), n_rounds=5, random_state=0)
+        for tree in (DecisionTreeRegressor, Repeating)
+    )
+    assert_allclose([by_weights.bias, by_weights.variance], [by_repeats.bias, by_repeats.variance])
+
+
 def test_bagging_removes_variance_and_leaves_bias():
     tree, forest = (
         bias_variance(learner, *split(Y), n_rounds=20, truth=TRUTH[200:], random_state=0)
@@ -120,6 +131,7 @@ def test_inputs_stay_intact_and_rows_of_no_weight_are_absent():
     [
         ({"n_rounds": 1}, "n_rounds must be at least 2"),
         ({"n_rounds": 10**6}, "n_rounds times the size of y_test"),
+        ({"spans": Spans([0] * 200, [5] * 200)}, "all start together"),
         ({"loss": "mse"}, "loss must be one of"),
         ({"truth": TRUTH}, "X_test and truth: lengths differ"),
         ({"y_test": np.full(1000, np.inf)}, "y_test: y contains NaN or infinity at row 0"),

@@ -57,6 +57,13 @@ def test_steps_that_work_in_place_spoil_nothing(container):
     assert_array_equal(rows, 3 * X + 5)
 
 
+def test_a_fold_of_no_weight_is_left_out():
+    spoilt = np.where(np.arange(1200)[:, None] < 300, 1e6, X)
+    result = permutation_importance(LinearRegression(), spoilt, Y, sample_weight=spoilt[:, 0] < 1e6)
+    assert result.importances.shape == (10, 4)
+    assert result.importances.max() < 3
+
+
 def test_text_columns_keep_their_names_and_types():
     frame = pd.DataFrame({"<side>": pd.Categorical(np.where(Y > 0, "b", "s")), "noise": X[:, 0]})
     encoder = make_column_transformer((OneHotEncoder(), ["<side>"]), remainder="passthrough")

@@ -26,7 +26,7 @@ from fastens._checks.scalars import check_bool, check_choice, check_int, check_r
 from fastens._checks.seeds import root_seed
 from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.members import check_learner, inherit_input_tags
-from fastens._engine.runner import map_row_chunks, run
+from fastens._engine.runner import CHUNK_ROWS, map_row_chunks, run
 from fastens._engine.validation import (
     atomic_fit,
     encode_labels,
@@ -36,7 +36,7 @@ from fastens._engine.validation import (
     shape_targets,
 )
 from fastens._kernels.median import weighted_medians
-from fastens.boosting.checks import check_rounds, check_units
+from fastens.boosting.checks import check_rounds, check_units, naming_missing_values
 from fastens.boosting.losses import Floats
 from fastens.boosting.reweighting import Reweighting, RowLosses, chance, mistakes, scaled_errors
 from fastens.boosting.weak import weak_learner
@@ -98,7 +98,8 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
         self._learner = weak_learner(self.estimator_, getattr(self, "classes_", None))
         job = self._reweighting(row_losses)
         data = replace(data, X=self._learner.check_features(self, data.X, reset=True), y=targets)
-        (rounds,) = run(job, data, [self._seed()], n_jobs=self.n_jobs, unit="fit")
+        with naming_missing_values(self, data.X):
+            (rounds,) = run(job, data, [self._seed()], n_jobs=self.n_jobs, unit="fit")
 
         self.estimators_ = rounds.members
         self.estimator_errors_ = np.array(rounds.errors)
@@ -163,6 +164,10 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         return self._learner.check_features(self, indexable_rows(X), reset=False)
+
+    def _by_chunk(self, function: Any, X: Any, chunk_rows: int = CHUNK_ROWS) -> Floats:
+        with naming_missing_values(self, X):
+            return map_row_chunks(function, X, self.n_jobs, chunk_rows)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield `score` after each member."""
@@ -266,8 +271,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
 
     def _shares(self, X: Any) -> Floats:
         X = self._checked(X)
-        votes = map_row_chunks(self._panel.votes, X, self.n_jobs)
-        return votes / self.estimator_weights_.cumsum()[-1]
+        return self._by_chunk(self._panel.votes, X) / self.estimator_weights_.cumsum()[-1]
 
     def _staged_shares(self, X: Any) -> Iterator[Floats]:
         X = self._checked(X)
@@ -338,13 +342,12 @@ class AdaBoostRegressor(RegressorMixin, _AdaBoost):
         """The members' weighted median, or their mean with uniform voting."""
         X = self._checked(X)
         chunk_rows = max(_CHUNK_PREDICTIONS // len(self.estimators_), 256)
-        each = self._panel.each
-        return map_row_chunks(lambda rows: self._combine(each(rows)), X, self.n_jobs, chunk_rows)
+        return self._by_chunk(lambda rows: self._combine(self._panel.each(rows)), X, chunk_rows)
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Yield `predict` after each member."""
         X = self._checked(X)
-        predictions = map_row_chunks(self._panel.each, X, self.n_jobs)
+        predictions = self._by_chunk(self._panel.each, X)
         for n_members in range(1, predictions.shape[1] + 1):
             yield self._combine(predictions[:, :n_members])
 

@@ -1,8 +1,12 @@
 """Checks of the settings and inputs of boosted models."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from fastens._checks.limits import MAX_LEARNING_RATE, MAX_MAGNITUDE, MAX_MEMBERS
@@ -24,6 +28,17 @@ def float_features(model: Any, X: Any, reset: bool) -> Floats:
     if not (finite := np.isfinite(values)).all():
         refuse_cells(model, ~finite, "contains NaN or infinity")
     return np.require(values, requirements="A")
+
+
+@contextmanager
+def naming_missing_values(model: Any, X: Any) -> Iterator[None]:
+    """If a member refuses NaN, say where in X it is. A Pipeline's tags cannot tell beforehand."""
+    try:
+        yield
+    except ValueError as error:
+        if "X contains NaN" in str(error) and not sparse.issparse(X):
+            refuse_cells(model, pd.isna(np.asarray(X)), "contains NaN, which the learner refuses,")
+        raise
 
 
 def column_name(model: Any, column: int) -> str:

@@ -168,11 +168,14 @@ def test_final_weights_point_at_a_mislabelled_row_unless_it_has_no_weight(resamp
     assert model.sample_weight_.sum() == pytest.approx(1)
 
 
-def test_a_learner_that_refuses_nan_has_the_column_named():
+@pytest.mark.parametrize(
+    "learner", [LogisticRegression(), make_pipeline(StandardScaler(), LogisticRegression())]
+)
+def test_a_learner_that_refuses_nan_has_the_column_named(learner):
     clean = pd.DataFrame(X, columns=["price", "volume"])
     holed = clean.copy()
     holed.loc[5, "volume"] = np.nan
-    model = AdaBoostClassifier(LogisticRegression(), 3).fit(clean, LABELS)
+    model = AdaBoostClassifier(learner, 3).fit(clean, LABELS)
     for call in model.predict, lambda frame: model.fit(frame, LABELS):
         with pytest.raises(ValueError, match=r"contains NaN.*at row 5, column 'volume'"):
             call(holed)

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastens._engine.cluster.connection import current_cluster
 from fastens._engine.cluster.parcel import Parcel, pack, unpack
-from fastens._engine.isolation import isolated, warn_once_each
 from fastens._engine.partitions import Partitioned
-from fastens._engine.threads import thread_budget
+from fastens._threads.isolation import isolated, warn_once_each
+from fastens._threads.pool import thread_budget
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

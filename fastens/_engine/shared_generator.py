@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from fastens._engine.threads import thread_budget
+from fastens._threads.pool import thread_budget
 
 _changed = threading.Condition()
 _running: list[bool] = []  # For each fit under way, whether it draws.

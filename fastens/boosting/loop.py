@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from fastens._engine.dataset import Dataset, take_rows
-from fastens._engine.threads import raise_if_cancelled
+from fastens._threads.pool import raise_if_cancelled
 from fastens.boosting.losses import Floats, Loss, mean_one
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from fastens._engine.dataset import Dataset
-from fastens._engine.threads import raise_if_cancelled
+from fastens._threads.pool import raise_if_cancelled
 from fastens.boosting.losses import Floats
 from fastens.boosting.weak import WeakLearner
 from fastens.resampling.plan import Draw

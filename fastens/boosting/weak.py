@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastens._checks.rows import check_numbers
 from fastens._engine.dataset import Dataset
 from fastens._engine.members import predict_member
-from fastens._engine.threads import raise_if_cancelled
+from fastens._threads.pool import raise_if_cancelled
 from fastens.boosting.losses import Floats
 from fastens.ensemble.any_learner import AnyLearner
 from fastens.ensemble.learner import Ballot

@@ -13,7 +13,7 @@ from fastens._checks.rows import refuse_cells, refuse_rows
 from fastens._engine.dataset import Dataset, count_rows, take_features, take_rows
 from fastens._engine.members import Trainer, predict_member
 from fastens._engine.runner import map_row_chunks, run_locally
-from fastens._engine.threads import raise_if_cancelled, thread_count
+from fastens._threads.pool import raise_if_cancelled, thread_count
 from fastens.ensemble.kernel_svm import with_fast_kernel
 from fastens.ensemble.learner import Ballot
 from fastens.resampling.plan import Draw

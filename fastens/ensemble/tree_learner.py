@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import map_row_chunks
-from fastens._engine.threads import thread_count
+from fastens._threads.pool import thread_count
 from fastens.ensemble.learner import Ballot
 from fastens.resampling.plan import Draw
 from fastens.tree.bins import Binned, bin_features, bin_partitions

@@ -20,7 +20,7 @@ from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.members import Trainer, predict_member, untouchable
 from fastens._engine.runner import run
 from fastens._engine.scoring import score
-from fastens._engine.threads import raise_if_cancelled
+from fastens._threads.pool import raise_if_cancelled
 from fastens.evaluation.cross_validation import data_and_folds
 from fastens.evaluation.recording import Recording, accuracy, named_scorer, r2
 from fastens.evaluation.seeding import with_seeds

@@ -9,9 +9,9 @@ from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
-from fastens._engine.threads import raise_if_cancelled, run_on_threads, thread_count
 from fastens._kernels.bootstrap import add_draws, draw_labels, take_snapshot
 from fastens._kernels.jit import kernel_array
+from fastens._threads.pool import raise_if_cancelled, run_on_threads, thread_count
 from fastens.spans import Spans, as_spans
 from fastens.spans.segments import Segments
 

@@ -14,8 +14,8 @@ from fastens._checks.scalars import check_int
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import row_chunks, run, run_locally
-from fastens._engine.threads import thread_count
 from fastens._kernels.tree.binning import N_CODES, encode, find_edges, gather
+from fastens._threads.pool import thread_count
 from fastens.tree.features import dense
 
 MAX_BINS = N_CODES - 1  # Code 0 is for missing values.

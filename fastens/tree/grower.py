@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._engine.threads import raise_if_cancelled
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.binning import N_CODES
 from fastens._kernels.tree.grow import SUBTRACT_ROWS, fill_bag, grow, plant
@@ -25,6 +24,7 @@ from fastens._kernels.tree.layout import (
 )
 from fastens._kernels.tree.sums import HISTOGRAM
 from fastens._kernels.tree.vectors import LANES
+from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned
 from fastens.tree.packed import PackedTrees
 from fastens.tree.structure import Tree

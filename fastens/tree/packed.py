@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from fastens._engine.dataset import take_rows
 from fastens._engine.runner import row_chunks
-from fastens._engine.threads import raise_if_cancelled
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.predict import BATCH, NARROW, WIDE, WORK_ROWS, Forest, add_leaves, pack
+from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned
 from fastens.tree.features import dense
 from fastens.tree.structure import Tree

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info
 from fastens import BaggingClassifier, BaggingRegressor, GaussianMixtureClassifier, use_dask
 from fastens._engine.dataset import Dataset
 from fastens._engine.runner import run
-from fastens._engine.threads import thread_count
+from fastens._threads.pool import thread_count
 from tests.learners import Troubled
 from tests.samples import fixed_spans, planted
 

@@ -16,10 +16,10 @@ from fastens._engine.cluster.parcel import Parcel, pack, unpack
 from fastens._engine.cluster.tasks import Tasks
 from fastens._engine.cluster.waves import plan_waves
 from fastens._engine.dataset import Dataset
-from fastens._engine.isolation import Caught, isolated, warn_once_each
 from fastens._engine.partitions import Partitioned
 from fastens._engine.shipping import ship, shipped_once
-from fastens._engine.threads import raise_if_cancelled, thread_budget
+from fastens._threads.isolation import Caught, isolated, warn_once_each
+from fastens._threads.pool import raise_if_cancelled, thread_budget
 
 # Long enough to hide a task's few milliseconds of overhead, short enough to lose or cancel.
 BATCH_SECONDS = 0.5

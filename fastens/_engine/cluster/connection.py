@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastens._checks.scalars import check_real
-from fastens._engine.threads import inside_task
+from fastens._threads.pool import inside_task
 
 CONNECT_SECONDS = 10.0
 WORKER_SECONDS = 30.0

@@ -15,7 +15,7 @@ import numba
 import sklearn
 
 from fastens._checks.scalars import check_int
-from fastens._engine.isolation import one_native_thread
+from fastens._threads.isolation import one_native_thread
 
 Result = TypeVar("Result")
 

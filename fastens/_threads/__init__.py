@@ -1,0 +1,1 @@
+"""Local threads, and the process-wide state that they share."""

@@ -24,7 +24,7 @@ class Dataset:
         return count_rows(self.X)
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Dataset":
-        parts = self.y, self.weights, self.spans
+        parts: tuple[Any, ...] = self.y, self.weights, self.spans
         return Dataset(take_rows(self.X, rows), *(None if p is None else p[rows] for p in parts))
 
 

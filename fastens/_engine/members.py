@@ -61,7 +61,8 @@ class Trainer:
         return member
 
     def _rows_and_arguments(self, data: Dataset, draw: Draw) -> tuple[Any, dict[str, Any]]:
-        rows, arguments = draw.rows, {}
+        rows = draw.rows
+        arguments: dict[str, Any] = {}
         if not self.takes_weights and draw.weights is None and draw.counts is not None:
             rows = draw.repeated_rows()
         elif (weights := draw.fit_weights(data.weights)) is not None:

@@ -1,7 +1,7 @@
 """The one place where work is spread over threads or a cluster."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -91,7 +91,9 @@ def _too_large_for_a_worker(cluster: Cluster, X: Any, plan: Plan[Any]) -> bool:
 
 def run_locally(task: Callable[[int], Result], n_tasks: int, threads: int) -> list[Result]:
     """`task(i)` for every i, on this process's threads even when a cluster is in use."""
-    with nullcontext([]) if inside_task() else isolated() as caught:
+    if inside_task():
+        return run_on_threads(task, n_tasks, threads)
+    with isolated() as caught:
         results = run_on_threads(task, n_tasks, threads)
     warn_once_each(caught)
     return results

@@ -106,7 +106,7 @@ def _target_array(y: Any) -> NDArray[Any]:
 
 
 def _any_in_row(marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return marks if marks.ndim == 1 else marks.any(axis=1)
+    return marks if marks.ndim == 1 else np.asarray(marks.any(axis=1))
 
 
 def shape_targets(y: NDArray[Any], multi_output: bool = False) -> NDArray[Any]:

@@ -122,7 +122,7 @@ class BaseBagging(BaseEstimator, ABC):
         self._learner = learner
         self._committee = learner.committee(self.estimators_, self._member_features())
         for name in _OUT_OF_BAG_ATTRIBUTES:
-            vars(self).pop(f"oob_{name}", None)
+            self.__dict__.pop(f"oob_{name}", None)
         if self.oob_score:
             self._score_out_of_bag([*plans, plan], prepared, given.y)
         return self

@@ -103,7 +103,7 @@ class BagPlan:
             spans = None if self.spans is None else self.spans[where]
             size = self.n_rows if rows is None else len(rows)
             self._pools[turn] = rows, Pool(size, weights, spans)
-        return self._pools[turn]  # type: ignore[no-any-return]
+        return self._pools[turn]
 
     def _drawable_rows(self, turn: int) -> NDArray[np.intp] | None:
         """None stands for all rows."""

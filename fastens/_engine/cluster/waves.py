@@ -34,13 +34,13 @@ def plan_waves(X: Partitioned, plan: Any, workers: dict[str, Any]) -> Iterator[W
         if len(X) <= most_rows or (whole_fits and 2 * len(rows) > len(X)):
             yield Wave(range(first, len(plan)), None)
             return
-        n_new = len(rows) - np.count_nonzero(marked[rows])
+        n_new = len(rows) - int(np.count_nonzero(marked[rows]))
         if n_marked and n_marked + n_new > most_rows:
             yield Wave(range(first, index), np.flatnonzero(marked))
             marked[:] = False
             first, n_marked, n_new = index, 0, len(rows)
         marked[rows] = True
-        n_marked += int(n_new)
+        n_marked += n_new
     yield Wave(range(first, len(plan)), np.flatnonzero(marked))
 
 

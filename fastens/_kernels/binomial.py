@@ -108,7 +108,7 @@ def _open_fraction(n: float, p: float, m: float, exponent: float) -> tuple[float
     excess = _excess(n + 1, p, a)
     front = _saddle_point(a, b, exponent)
     lower = excess < 0
-    a, b, x = (b, a, 1 - p) if lower else (a, b, p)
+    a, b, x = a + (b - a) * lower, b + (a - b) * lower, abs(lower - p)  # Swaps without a branch.
     ratio = (a + 1) / (a * (abs(excess) + 1))
     return 1.0 * lower, front * ratio * (1 - 2 * lower), ratio, a, b, x, abs(excess)
 
@@ -127,7 +127,8 @@ def _add_term(
     numerator = (a + i - 1) * (a + b + i - 1) * x * before * shared
     denominator = i + shared + (a + i) * (excess + 1 + i * (2 - x)) * after
     top_growth, bottom_growth = denominator + numerator * top, denominator + numerator * bottom
-    return top_growth / bottom_growth, 1 / top_growth, 1 / bottom_growth
+    shrink = 1 / (top_growth * bottom_growth)  # Division is the slow step, so one serves three.
+    return top_growth * top_growth * shrink, bottom_growth * shrink, top_growth * shrink
 
 
 @subroutine(**_INLINED)

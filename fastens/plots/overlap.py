@@ -40,7 +40,7 @@ def plot_concurrency(spans: Any, *, ax: Axes | None = None) -> Axes:
     counts = np.searchsorted(np.sort(spans.first), bars, "right")
     counts -= np.searchsorted(np.sort(spans.last), bars, "left")
     ax = axes(ax, (7.0, 3.0))
-    ax.step(_drawable(spans.bars[bars]), counts, where="post", color=BLUE, linewidth=1)
+    ax.step(_drawable(spans.bars.take(bars)), counts, where="post", color=BLUE, linewidth=1)
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(ylabel="labels open", ylim=(0, 1.1 * counts.max()))
     return _with_time_axis(ax, spans)

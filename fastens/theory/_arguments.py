@@ -23,15 +23,16 @@ class Domain(NamedTuple):
     description: str
 
     def check(self, name: str, values: Any) -> Any:
-        """`values` as a float, or as a float64 array that may be the caller's own."""
+        """`values` as a float, or as a float64 or int64 array that may be the caller's own."""
         low, high, whole, description = self
         if type(values) in _PLAIN_NUMBERS and low <= values <= high and not (whole and values % 1):
             return float(values)
-        numbers = as_floats(name, values)
+        integers = type(values) is np.ndarray and values.dtype == np.int64
+        numbers = values if integers else as_floats(name, values)
         rule = f"{name} must be {description}"
         if numbers.size and not low <= numbers.min() <= numbers.max() <= high:
             refuse(~((numbers >= low) & (numbers <= high)), rule, **{name: numbers})
-        if whole and not (isinstance(values, np.ndarray) and values.dtype.kind == "i"):
+        if whole and not integers:
             refuse(numbers != np.floor(numbers), rule, **{name: numbers})
         return numbers if numbers.ndim else float(numbers)
 
@@ -107,12 +108,11 @@ def result_shape(**arguments: Any) -> tuple[int, ...]:
 
 
 def elementwise(fill: Callable[..., None], shape: tuple[int, ...], *arguments: Any) -> Any:
-    """Call `fill(*arguments, out)` on contiguous chunks, as a ufunc would its inner loop."""
+    """Call `fill(*arguments, out)` on contiguous float64 chunks, like a ufunc's inner loop."""
     out = np.empty(shape)
-    flags: Any = [["readonly", "contig", "aligned"]] * len(arguments) + [["writeonly", "contig"]]
-    with np.nditer(
-        [*arguments, out], ["external_loop", "buffered", "zerosize_ok"], flags
-    ) as chunks:
+    access: Any = [["readonly", "contig", "aligned"]] * len(arguments) + [["writeonly", "contig"]]
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    with np.nditer([*arguments, out], flags, access, [np.float64] * len(access)) as chunks:
         for chunk in chunks:
             fill(*chunk)
     return out[()]

@@ -76,7 +76,7 @@ def bagging_std_grid(Ns: ArrayLike, rhos: ArrayLike, sigma: float = 1.0) -> Floa
 
 
 def _check_attainable(name: str, rhos: Any, sizes: Any) -> None:
-    if np.less(rhos, 0).any():
+    if np.min(rhos, initial=0) < 0:
         rule = f"{name} must be {CORRELATION.description}, or the variance would be negative"
         refuse(rhos * (sizes - 1) < -1 - 1e-15, rule, **{name: rhos}, N=sizes)
 

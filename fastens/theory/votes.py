@@ -42,7 +42,8 @@ def binomial_tail(n: ArrayLike, p: ArrayLike, m: ArrayLike) -> Any:
         Shaped as the arguments broadcast.
     """
     n, p, m = SIZE.check("n", n), PROBABILITY.check("p", p), THRESHOLD.check("m", m)
-    return _tails(result_shape(n=n, p=p, m=m), n, p, m)
+    shape = result_shape(n=n, p=p, m=m)
+    return elementwise(fill_tails, shape, n, p, m) if shape else np.float64(one_tail(n, p, m))
 
 
 def bagging_classifier_accuracy(N: ArrayLike, p: ArrayLike, k: ArrayLike = 2) -> Any:
@@ -66,11 +67,10 @@ def bagging_classifier_accuracy(N: ArrayLike, p: ArrayLike, k: ArrayLike = 2) ->
         Shaped as the arguments broadcast.
     """
     sizes, ps, ks = SIZE.check("N", N), PROBABILITY.check("p", p), CLASSES.check("k", k)
-    return _tails(result_shape(N=sizes, p=ps, k=ks), sizes, ps, sizes / ks)
-
-
-def _tails(shape: tuple[int, ...], n: Any, p: Any, m: Any) -> Any:
-    return elementwise(fill_tails, shape, n, p, m) if shape else np.float64(one_tail(n, p, m))
+    shape = result_shape(N=sizes, p=ps, k=ks)
+    if not shape:
+        return np.float64(one_tail(sizes, ps, sizes / ks))
+    return elementwise(lambda n, p, k, out: fill_tails(n, p, n / k, out), shape, sizes, ps, ks)
 
 
 def bagging_accuracy_grid(Ns: ArrayLike, ps: ArrayLike, k: int = 2) -> Floats:
@@ -129,11 +129,11 @@ def plurality_accuracy(N: ArrayLike, p: ArrayLike, k: ArrayLike = 2) -> Any:
     refuse(ks > MAX_PLURALITY_CLASSES, f"k must be at most {MAX_PLURALITY_CLASSES:,}", k=ks)
     rule = f"with three or more classes N must be at most {MAX_PLURALITY_VOTERS:,}"
     refuse((ks > 2) & (sizes > MAX_PLURALITY_VOTERS), rule, N=sizes, k=ks)
-    sizes, ps, ks = (np.broadcast_to(values, shape).flatten() for values in (sizes, ps, ks))
+    sizes, ps, ks = (np.full(shape, values, float).ravel() for values in (sizes, ps, ks))
 
     # Between two classes, a coin toss on ties is the same as dropping one voter.
     odd = sizes - 1 + sizes % 2
-    accuracy = _tails(ps.shape, odd, ps, odd / 2)
+    accuracy = elementwise(fill_tails, ps.shape, odd, ps, odd / 2)
 
     # The costly part depends on N and k alone, so all their values of p share one call.
     cells = np.flatnonzero(ks > 2)

@@ -69,6 +69,7 @@ def test_scalars_give_scalars_and_arrays_broadcast():
         sizes, ps, ks = np.ix_([9, 4, 9], [0.2, 0.7], [4, 2, 3])
         one_by_one = np.vectorize(function)(sizes, ps, ks)
         assert_allclose(function(sizes, ps, ks), one_by_one, rtol=1e-14, strict=True)
+    assert plurality_accuracy(np.array([4]), np.array([1]), np.array([3])) == 1
     assert type(min_estimators(0.6)) is int
     assert min_estimators([[0.6], [0.9]], [2, 3]).tolist() == [[9, 2], [3, 2]]
 

@@ -19,7 +19,7 @@ from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTr
 from fastens.tree.features import check_features
 from fastens.tree.grower import Grower, channel_numbers
 from fastens.tree.packed import PackedTrees
-from fastens.tree.rules import make_rules
+from fastens.tree.rules import Rules, make_rules
 
 _THREAD_VISITS = 2**16  # Rows x trees that pay for starting a thread.
 _MAX_CHUNK_ROWS = 2**17
@@ -71,7 +71,7 @@ class TreeLearner:
             binned = binned.take_features(draw.features)
         grower = self._growers.get(binned)
         if grower is None:  # It gets a twin, since a value that held its key would never go.
-            grower = Grower(replace(binned), self._rules(binned.shape[1]), self._n_classes)
+            grower = Grower(replace(binned), self._rules(binned.shape[1]))
             self._growers[binned] = grower
         tree = grower.grow(y, draw.fit_weights(data.weights), rows, draw.seed or 0)
         return self._tree.with_tree(tree, binned.shape[1])
@@ -81,7 +81,7 @@ class TreeLearner:
     ) -> "TreeCommittee":
         return TreeCommittee(list(members), list(features), self._ballot.hard)
 
-    def _rules(self, n_features: int) -> NDArray[np.void]:
+    def _rules(self, n_features: int) -> Rules:
         shape = self._n_rows, n_features
         return make_rules(self._tree, shape, self._n_classes, self._ballot.n_outputs)
 

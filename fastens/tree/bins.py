@@ -14,7 +14,9 @@ from fastens._checks.scalars import check_int
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import row_chunks, run, run_locally
+from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.binning import N_CODES, encode, find_edges, gather
+from fastens._kernels.tree.vectors import KEY_LANES
 from fastens._threads.pool import thread_count
 from fastens.tree.features import dense
 
@@ -74,10 +76,12 @@ class Bins:
     def encode(self, X: Any, n_jobs: int | None = 1) -> "Binned":
         """The codes of a checked X. Each row's depend on that row alone."""
         codes = np.empty(X.shape[::-1], np.uint8)
+        edges = kernel_array(self.edges, np.float64)
+        coarse = edges[:, KEY_LANES - 1 :: KEY_LANES].copy()
         chunks = row_chunks(X.shape[0], max(256, _TASK_CELLS // X.shape[1]))
 
         def fill(index: int) -> None:
-            encode[X.dtype](dense(X[chunks[index]]), self.edges, codes[:, chunks[index]])
+            encode[X.dtype](dense(X[chunks[index]]), edges, coarse, codes[:, chunks[index]])
 
         _run(fill, len(chunks), n_jobs)
         return Binned(codes, self)

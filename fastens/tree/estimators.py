@@ -36,8 +36,9 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
 
     def grower(self, binned: Binned, n_classes: tuple[int, ...] = (), n_outputs: int = 1) -> Grower:
         """A grower of trees with these parameters, for ensembles that bin their data once."""
-        rules = make_rules(self, binned.shape, n_classes, len(n_classes) or n_outputs)
-        return Grower(binned, rules, n_classes)
+        return Grower(
+            binned, make_rules(self, binned.shape, n_classes, len(n_classes) or n_outputs)
+        )
 
     def with_tree(self, tree: Tree, n_features: int, classes: Any = None) -> Self:
         """A fitted copy of this estimator that holds `tree`. Classes are numbers by default."""

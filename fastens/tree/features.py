@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from fastens._checks.rows import refuse_cells
+from fastens._engine.runner import row_chunks
+
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def check_features(estimator: Any, X: Any, reset: bool) -> Any:
     """X as a float array or CSR matrix. With `reset`, its width and names are recorded."""
-    values = None if reset else _plain_values(estimator, X)
+    values = _plain_values(estimator, X, reset)
     if values is None:
         values = validate_data(
             estimator,
@@ -23,7 +26,7 @@ def check_features(estimator: Any, X: Any, reset: bool) -> Any:
             dtype=list(FLOATS),
             ensure_all_finite=False,
         )
-    _refuse_infinity(values)
+    _refuse_infinity(estimator, values)
     return values
 
 
@@ -34,21 +37,21 @@ def dense(X: Any) -> NDArray[Any]:
     return X if X.flags.aligned else X.copy()
 
 
-def _plain_values(estimator: Any, X: Any) -> NDArray[Any] | None:
-    """The values of an X that plainly fits. `validate_data` takes longer than one row's trees."""
+def _plain_values(estimator: Any, X: Any, reset: bool) -> NDArray[Any] | None:
+    """The values of an X that plainly fits. `validate_data` takes longer than a small tree."""
     names = getattr(estimator, "feature_names_in_", None)
     if names is not None:
-        if not isinstance(X, pd.DataFrame) or X.columns.tolist() != names.tolist():
+        if reset or not isinstance(X, pd.DataFrame) or X.columns.tolist() != names.tolist():
             return None
         X = X.to_numpy()
-    fits = type(X) is np.ndarray and X.shape[1:] == (estimator.n_features_in_,) and len(X)
-    return X if fits and X.dtype in FLOATS else None
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
+        return None
+    if reset:
+        estimator.n_features_in_ = X.shape[1]
+    return X if X.shape[1] == estimator.n_features_in_ else None
 
 
-def _refuse_infinity(X: Any) -> None:
+def _refuse_infinity(estimator: Any, X: Any) -> None:
     values = X.data if sparse.issparse(X) else X
-    if not values.size:
-        return
-    if np.isinf(np.fmax.reduce(values, None)) or np.isinf(np.fmin.reduce(values, None)):
-        rows, columns = (abs(X) == np.inf).nonzero()
-        raise ValueError(f"X contains infinity at row {rows[0]}, column {columns[0]}")
+    if any(np.isinf(values[rows]).any() for rows in row_chunks(len(values))):
+        refuse_cells(estimator, abs(X) == np.inf, "contains infinity")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from fastens._engine.dataset import take_rows
 from fastens._engine.runner import row_chunks
 from fastens._kernels.jit import kernel_array
-from fastens._kernels.tree.predict import BATCH, NARROW, WIDE, WORK_ROWS, Forest, add_leaves, pack
+from fastens._kernels.tree.pack import HEAD, TOP, TOP_LEVELS, Forest, pack
+from fastens._kernels.tree.predict import BATCH, WORK_SHAPE, add_leaves
 from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned
 from fastens.tree.features import dense
@@ -19,7 +20,8 @@ from fastens.tree.structure import Tree
 
 _EVERY_ROW = np.empty((0, 0), bool)
 _CHUNK_CELLS = 2**21  # Of X, copied at once if it is not C-ordered.
-_CACHED_NODES = 2**16
+_LINKS = 2**32
+_CACHED_NODES = 2**13  # Larger trees take all rows at once; smaller ones share blocks of rows.
 _CHUNK_VISITS = 2**24  # Rows x trees in one kernel call.
 
 
@@ -61,21 +63,18 @@ class PackedTrees:
 
     def _visit(self, X: Any, forest: Forest, width: int, wanted: Any) -> NDArray[np.float64]:
         (n_rows, n_features), n_trees = X.shape, len(self.trees)
-        out, work = np.zeros((n_rows, width)), np.empty((WORK_ROWS, BATCH), np.uint32)
-        block = (
-            BATCH
-            if len(forest.nodes) < _CACHED_NODES
-            else n_rows
-            if len(forest.nodes) > n_trees * 2**16
-            else 2048
-        )
+        out, work = np.zeros((n_rows, width)), np.empty(WORK_SHAPE, np.uint32)
+        large = len(forest.nodes) > n_trees * _CACHED_NODES
+        block = n_rows if large else min(n_rows, 4 * BATCH)
+        transposes = not large and wanted is None and n_rows >= 32 and n_features < 3 * n_trees
         chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // n_trees))
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()
             part = take_rows(X, rows)
             x = (part.decode() if isinstance(part, Binned) else dense(part)).ravel()
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            add_leaves[forest.nodes.dtype][x.dtype](x, forest, marks, block, work, out[rows])
+            columns = np.empty((n_features * transposes, block + 16), x.dtype)
+            add_leaves[x.dtype](x, forest, marks, block, columns, work, out[rows])
         return out
 
     @cached_property
@@ -85,18 +84,20 @@ class PackedTrees:
             tree.features if columns is None else columns[tree.features]
             for tree, columns in zip(self.trees, self._features or repeat(None), strict=False)
         ]
-        bits = int(np.concatenate(features).max(initial=0)).bit_length()
-        node = NARROW if max(sizes) << bits <= 2**32 else WIDE
+        bits = int(np.concatenate(features).max(initial=0)).bit_length() + 1
+        lefts = np.empty(0 if max(sizes) << bits <= _LINKS else sum(sizes), np.uint32)
         pures, tables = zip(*map(self._leaf_table, range(len(self.trees))), strict=True)
         # Leaves of one class share a row, or fully grown trees would need one each.
         n_pure = n_values = max(int(pure.max()) for pure in pures) + 1
         values = np.concatenate([np.eye(n_pure, tables[0].shape[1]), *tables])
-        by_node = (np.empty(sum(sizes), dtype) for dtype in (node, float, bool, np.uint32))
-        trees = np.zeros((len(sizes), 3), np.int64)
-        trees[1:, 0] = np.cumsum(sizes[:-1])
-        forest = Forest._make([trees, *by_node, kernel_array(values, float), n_pure, bits])
+        by_node = (np.empty(sum(sizes), dtype) for dtype in (np.uint64, float, np.uint32))
+        by_tree = np.empty(len(sizes), HEAD), np.empty((len(sizes), 2**TOP_LEVELS - 1), TOP)
+        roots = [0, *accumulate(sizes)]
+        forest = Forest._make(
+            [*by_tree, *by_node, lefts, kernel_array(values, float), n_pure, bits]
+        )
         for index, (tree, pure) in enumerate(zip(self.trees, pures, strict=True)):
-            pack[node](
+            pack(
                 tree.links.astype(np.int32),
                 features[index].astype(np.int32),
                 kernel_array(tree.thresholds, np.float64),
@@ -105,6 +106,7 @@ class PackedTrees:
                 np.where(pure < 0, np.cumsum(pure < 0) + (n_values - 1), pure),
                 forest,
                 index,
+                roots[index],
             )
             n_values += len(tables[index])
         return forest

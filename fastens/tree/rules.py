@@ -2,27 +2,39 @@
 
 import math
 from numbers import Real
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, NamedTuple
 
 from fastens._checks.limits import MAX_TREE_CHANNELS, MAX_TREE_ROWS
 from fastens._checks.scalars import check_choice, check_int, check_real, is_int
-from fastens._kernels.tree.layout import RULES
 from fastens.resampling.bags import share_of
 
 CLASS_CRITERIA = "gini", "entropy", "log_loss"
 _UNLIMITED = 2**40
 
 
+class Rules(NamedTuple):
+    """A tree's parameters as numbers, in the order of the kernel's `RULES`."""
+
+    scalar: bool
+    classifies: bool
+    entropy: bool
+    n_outputs: int
+    n_channels: int
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    max_features: int
+    max_leaves: int
+    best_first: bool
+    min_weight: float  # This and `min_gain` are per unit of the tree's total weight.
+    min_gain: float
+    n_classes: tuple[int, ...]
+
+
 def make_rules(
     tree: Any, shape: tuple[int, int], n_classes: tuple[int, ...], n_outputs: int
-) -> NDArray[np.void]:
-    """The rules for the estimator `tree` on an X of this shape. Regression has no `n_classes`.
-
-    `min_weight` and `min_gain` are still per unit of the tree's total weight.
-    """
+) -> Rules:
+    """The rules for the estimator `tree` on an X of this shape. Regression has no `n_classes`."""
     n_rows, n_features = shape
     criteria = CLASS_CRITERIA if n_classes else ("squared_error",)
     entropy = check_choice("criterion", tree.criterion, criteria) in ("entropy", "log_loss")
@@ -33,26 +45,23 @@ def make_rules(
     min_leaf = _row_count("min_samples_leaf", tree.min_samples_leaf, 1, n_rows, "()")
     min_split = _row_count("min_samples_split", tree.min_samples_split, 2, n_rows, "(]")
     min_gain = check_real("min_impurity_decrease", tree.min_impurity_decrease, 0)
-    values = {
-        "scalar": scalar,
-        "classifies": bool(n_classes),
-        "entropy": entropy,
-        "n_outputs": n_outputs,
-        "n_channels": n_channels,
-        "max_depth": _limit("max_depth", tree.max_depth, 1),
-        "min_split": max(min_split, 2 * min_leaf),
-        "min_leaf": min_leaf,
-        "max_features": feature_count(tree.max_features, n_features),
-        "max_leaves": _limit("max_leaf_nodes", tree.max_leaf_nodes, 2),
-        "best_first": tree.max_leaf_nodes is not None,
-        "min_weight": check_real("min_weight_fraction_leaf", tree.min_weight_fraction_leaf, 0, 0.5),
+    return Rules(
+        scalar=scalar,
+        classifies=bool(n_classes),
+        entropy=entropy,
+        n_outputs=n_outputs,
+        n_channels=n_channels,
+        max_depth=_limit("max_depth", tree.max_depth, 1),
+        min_split=max(min_split, 2 * min_leaf),
+        min_leaf=min_leaf,
+        max_features=feature_count(tree.max_features, n_features),
+        max_leaves=_limit("max_leaf_nodes", tree.max_leaf_nodes, 2),
+        best_first=tree.max_leaf_nodes is not None,
+        min_weight=check_real("min_weight_fraction_leaf", tree.min_weight_fraction_leaf, 0, 0.5),
         # The Gini impurity of two classes is twice the variance that the scalar case uses.
-        "min_gain": min_gain * n_outputs / (2 if scalar and n_classes else 1),
-    }
-    rules = np.zeros(1, RULES)
-    for name, value in values.items():
-        rules[name] = value
-    return rules
+        min_gain=min_gain * n_outputs / (2 if scalar and n_classes else 1),
+        n_classes=n_classes,
+    )
 
 
 def _limit(name: str, value: Any, least: int) -> int:

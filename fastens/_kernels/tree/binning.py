@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import reads, writes
 from fastens._kernels.tree.declare import for_each_float, routine
+from fastens._kernels.tree.vectors import KEY_LANES, count_below
 
-N_CODES = 256
+N_CODES = KEY_LANES**2
 _BLOCK_ROWS = 128
 
 
@@ -104,18 +105,18 @@ def _find_edges(
         n_codes[feature] = n_cuts + 2 + 2 * fence
 
 
-def _encode(X: NDArray, edges: NDArray, codes: NDArray) -> None:
-    """`codes[feature, row]` by a branch-free binary search, on blocks of rows that stay cached."""
+def _encode(X: NDArray, edges: NDArray, coarse: NDArray, codes: NDArray) -> None:
+    """Set `codes[feature, row]`, on blocks of rows that stay cached.
+
+    `coarse` holds every sixteenth edge, so two vector comparisons find a code.
+    """
     for start in range(0, len(X), _BLOCK_ROWS):
         stop = min(start + _BLOCK_ROWS, len(X))
         for feature in range(X.shape[1]):
             for row in range(unsigned(start), unsigned(stop)):
                 value = X[row, feature]
-                code = unsigned(0)
-                for level in range(8):
-                    step = unsigned(128 >> level)
-                    code += step * unsigned(edges[feature, code + step - unsigned(1)] < value)
-                codes[feature, row] = code
+                below = KEY_LANES * count_below(coarse, feature * KEY_LANES, value)
+                codes[feature, row] = below + count_below(edges, feature * N_CODES + below, value)
 
 
 gather = for_each_float(_gather, lambda real: (reads(real, 2, "A"), reads(int64), writes(real, 2)))
@@ -127,5 +128,5 @@ find_edges = for_each_float(
     ),
 )
 encode = for_each_float(
-    _encode, lambda real: (reads(real, 2, "A"), reads(float64, 2), writes(uint8, 2, "A"))
+    _encode, lambda real: (reads(real, 2, "A"), *[reads(float64, 2)] * 2, writes(uint8, 2, "A"))
 )

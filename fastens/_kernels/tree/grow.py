@@ -1,100 +1,45 @@
 """Grows one tree: depth first, smaller child first, or best first when leaves are limited."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numba import float64, from_dtype, int32, int64, types, uint8, uint32
+from numba import int32
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import kernel, reads, writes
+from fastens._kernels.jit import kernel, writes
 from fastens._kernels.tree.declare import inlined, routine
 from fastens._kernels.tree.layout import (
+    BAG,
     CELL,
     CENTRE,
+    COPY_SHRINKS,
     GROUP,
-    LEAF,
-    NODE,
+    GROWN,
     PROGRESS,
     RULES,
-    SPLIT,
+    SCRATCH,
+    SUBTRACT_ROWS,
+    TABLE,
     TOTAL,
     Bag,
     Grown,
     Scratch,
     Table,
+    records,
 )
 from fastens._kernels.tree.search import find_split
 from fastens._kernels.tree.sums import (
+    column_of,
     fill_scalar,
     histogram_start,
     summarise_channels,
     summarise_scalar,
 )
 
-SUBTRACT_ROWS = 512
 _WORK_PER_CALL = 2**26
-_NEGLIGIBLE_WEIGHT = 1e-200
-
-_TABLE = types.NamedTuple(
-    (reads(uint8, 2), reads(int64), reads(float64, 2), reads(float64, 2)), Table
-)
-_BAG = types.NamedTuple((writes(uint32), writes(float64), writes(float64)), Bag)
-_SCRATCH = types.NamedTuple(
-    (*[writes(int32)] * 3, writes(uint32), writes(float64), writes(float64, 2)), Scratch
-)
-_SPLITS, _LEAVES, _NODES, _RULES, _PROGRESS = (
-    writes(from_dtype(record)) for record in (SPLIT, LEAF, NODE, RULES, PROGRESS)
-)
-_GROWN = types.NamedTuple((writes(int32), _SPLITS, _LEAVES, writes(float64, 2), _NODES), Grown)
-
-
-@kernel(reads(float64, 2), reads(int64), reads(float64), _BAG)
-def fill_bag(targets: NDArray, rows: NDArray, weights: NDArray, bag: Bag) -> Any:
-    """Copy the rows that have weight. Empty `rows` means all, and empty `weights` 1 each.
-
-    Returns their number, their weight, the largest |target| and whether weights are counts.
-    """
-    n = unsigned(0)
-    total = peak = 0.0
-    whole = True
-    for i in range(len(rows) or len(targets)):
-        row = unsigned(rows[i] if len(rows) else i)
-        weight = weights[i] if len(weights) else 1.0
-        if weight > _NEGLIGIBLE_WEIGHT:
-            bag.rows[n], bag.weights[n], bag.targets[n] = row, weight, targets[row, 0]
-            total += weight
-            whole &= weight == np.float64(np.int64(weight))
-            for output in range(targets.shape[1]):
-                peak = max(peak, abs(targets[row, output]))
-            n += unsigned(1)
-    return np.int64(n), total, peak, whole and total < 2**32
-
-
-@kernel(_RULES, int64, float64, float64, int64, int64, writes(int32), _NODES, _RULES, _PROGRESS)
-def plant(
-    given: NDArray,
-    n_rows: int,
-    weight: float,
-    unit: float,
-    n_slots: int,
-    seed: int,
-    features: NDArray,
-    pending: NDArray,
-    all_rules: NDArray,
-    all_progress: NDArray,
-) -> None:
-    """Scale the `given` rules to a bag whose targets are in this `unit`, and make its root."""
-    rules, progress, root = all_rules[0], all_progress[0], pending[0]
-    rules.n_slots, rules.seed = n_slots, seed
-    rules.min_weight = given[0].min_weight * weight
-    rules.min_gain = given[0].min_gain * weight / unit / unit
-    progress.n_splits = progress.n_leaves = progress.n_mixed = progress.n_random = 0
-    progress.n_pending = 1
-    root.number = root.start = root.depth = root.searched = 0
-    root.stop, root.slot = n_rows, 0 if n_slots else -1
-    for feature in range(len(features)):
-        features[feature] = feature
+_CACHE_BYTES = 2**20
 
 
 @inlined
@@ -150,6 +95,30 @@ def _partition(column: NDArray, bag: Bag, node: Any, start: int) -> int:
 
 
 @inlined
+def _gains_from_copy(table: Table, rules: Any, node: Any) -> bool:
+    """Whether the node's rows are scattered beyond the cache, and will be read often enough."""
+    n, n_features = node.stop - node.start, len(table.codes)
+    if n * COPY_SHRINKS > node.stride or node.stride * n_features < _CACHE_BYTES:
+        return False
+    levels = min(rules.max_depth - node.depth, math.log2(n / rules.min_leaf))
+    return levels * rules.max_features > 1.25 * n_features
+
+
+@routine
+def _copy_codes(table: Table, rows: NDArray, copies: NDArray, node: Any) -> None:
+    """Give the node a dense copy of its codes, after its ancestor's, and renumber its rows."""
+    start, n, n_features = unsigned(node.start), node.stop - node.start, len(table.codes)
+    at = 0 if node.copy < 0 else node.copy + node.stride * n_features
+    for feature in range(n_features):
+        column, copy = column_of(table, node, feature), copies[at + feature * n :]
+        for j in range(n):
+            copy[j] = column[rows[start + unsigned(j)]]
+    for j in range(n):
+        rows[start + unsigned(j)] = j
+    node.copy, node.stride = at, n
+
+
+@inlined
 def _subtract_sibling(table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any) -> None:
     """Fill the smaller child's slot, and leave the rest of the parent's to the larger."""
     cells, n_features = scratch.cells, len(scratch.features)
@@ -173,7 +142,7 @@ def _split(
     half = len(bag.rows) >> 1
     start = node.start + (half if node.start < half else -half)
     stop = start + node.stop - node.start
-    middle = _partition(table.codes[node.feature], bag, node, start)
+    middle = _partition(column_of(table, node, node.feature), bag, node, start)
     left_larger = middle - start > stop - middle
     split = grown.splits[number]
     split.feature, split.threshold = node.feature, table.edges[node.feature, node.cut]
@@ -217,6 +186,8 @@ def _add_leaf(channels: NDArray, grown: Grown, rules: Any, progress: Any, node: 
             values[channel] = total if rules.classifies else mean
     grown.links[node.number] = ~progress.n_leaves
     progress.n_leaves += 1
+    progress.most_rows = max(progress.most_rows, leaf.n_rows)
+    progress.most_weight = max(progress.most_weight, int(min(node.weight, 2.0**62)))
 
 
 @inlined
@@ -230,7 +201,7 @@ def _may_split(rules: Any, progress: Any, node: Any) -> bool:
     )
 
 
-@kernel(_TABLE, _BAG, _SCRATCH, _GROWN, _RULES, _PROGRESS, writes(int32), _nrt=False)
+@kernel(TABLE, BAG, SCRATCH, GROWN, records(RULES), records(PROGRESS), writes(int32), _nrt=False)
 def grow(
     table: Table,
     bag: Bag,
@@ -254,6 +225,8 @@ def grow(
             summarise_channels(table.targets, bag, scratch.channels, rules, node)
         splits = _may_split(rules, progress, node)
         if splits and not node.searched:
+            if rules.copies and _gains_from_copy(table, rules, node):
+                _copy_codes(table, bag.rows, scratch.copies, node)
             find_split(table, bag, scratch, rules, progress, node)
             node.searched, node.priority = True, node.gain * node.weight
             splits = node.gain >= 0 and node.priority >= rules.min_gain

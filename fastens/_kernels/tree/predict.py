@@ -1,113 +1,63 @@
 """Sends rows down packed trees.
 
-A packed node takes 8 bytes. Its children are adjacent, and a leaf is its own left child with an
-infinite threshold, so a step may overshoot and needs no branch on the value. A batch of rows takes
-each step together, which hides the latency of the loads; several steps a row were twice as slow.
+A batch of rows takes each step together, which hides the latency of the loads; taking each row
+several steps at a time was half as fast. Each row of a batch has a lane in the work array.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
-from numba import boolean, float64, from_dtype, int32, int64, types, uint32
+from numba import boolean, float64, int64, uint32
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import kernel, reads, writes
+from fastens._kernels.jit import reads, writes
 from fastens._kernels.tree.declare import for_each_float, inlined, routine
+from fastens._kernels.tree.pack import FOREST, TOP_LEVELS, Forest
+from fastens._kernels.tree.vectors import ROW_LANES, add_pair, step_down
 
-# `link` is the left child << feature_bits | the feature. Huge trees on wide data need the second.
-NARROW, WIDE = (
-    np.dtype([("threshold", "f4"), ("link", link)], align=True) for link in ("u4", "u8")
-)
 BATCH = 256
-WORK_ROWS = 5
-_CHOSEN, _REACHED, _AT, _OFFSET, _LANE = range(WORK_ROWS)
+WORK_SHAPE = 5, BATCH + 2 * ROW_LANES
+_CHOSEN, _REACHED, _AT, _OFFSET, _LANE = range(5)
 _LATER_STEPS = 4
 
 
-class Forest(NamedTuple):
-    """Trees end to end. Node numbers count from each tree's root."""
-
-    trees: NDArray[np.int64]  # Each tree's root, mean depth and greatest depth.
-    nodes: NDArray[np.void]
-    thresholds: NDArray[np.float64]  # Exact, for values that tie in float32.
-    missing_right: NDArray[np.bool_]
-    value_rows: NDArray[np.uint32]  # Each leaf node's row of `values`.
-    values: NDArray[np.float64]
-    n_pure: int  # The first rows of `values` are those of an identity matrix.
-    feature_bits: int
-
-
-def _forest_type(node: np.dtype) -> Any:
-    by_node = writes(from_dtype(node)), writes(float64), writes(boolean), writes(uint32)
-    return types.NamedTuple((writes(int64, 2), *by_node, writes(float64, 2), int64, int64), Forest)
-
-
-def _pack(
-    links: NDArray,
-    features: NDArray,
-    thresholds: NDArray,
-    missing_left: NDArray,
-    n_rows: NDArray,
-    value_rows: NDArray,
-    forest: Forest,
-    tree: int,
-) -> None:
-    """Write one tree into `forest`, at its root. An inner node's value row holds its depth."""
-    root = forest.trees[tree, 0]
-    forest.value_rows[root] = deepest = steps = rows = 0
-    for number in range(len(links)):
-        link, at = np.int64(links[number]), root + number
-        depth = np.int64(forest.value_rows[at])
-        if link >= 0:
-            left, feature, threshold = 2 * link + 1, np.int64(features[link]), thresholds[link]
-            forest.value_rows[root + left] = forest.value_rows[root + left + 1] = depth + 1
+@routine
+def _pass_tops(columns: NDArray, start: int, tops: NDArray, ats: NDArray) -> None:
+    """Near the root, testing every split on whole columns costs less than following each row."""
+    for top in tops:
+        column, node, left = columns[top.feature][start:], top.node, top.left
+        threshold = columns.dtype.type(top.single if columns.itemsize == 4 else top.double)
+        if top.missing_right:
+            for lane in range(len(ats)):
+                child = left if column[lane] <= threshold else np.uint32(left + 1)
+                ats[lane] = child if ats[lane] == node else ats[lane]
         else:
-            left, feature, threshold = number, 0, np.inf
-            forest.value_rows[at] = value_rows[~link]
-            deepest, steps, rows = (
-                max(deepest, depth),
-                steps + depth * n_rows[~link],
-                rows + n_rows[~link],
-            )
-        forest.nodes[at].link = left << forest.feature_bits | feature
-        forest.nodes[at].threshold = forest.thresholds[at] = threshold
-        forest.missing_right[at] = link >= 0 and not missing_left[link]
-    forest.trees[tree, 1], forest.trees[tree, 2] = min(steps // rows + 1, deepest), deepest
+            for lane in range(len(ats)):
+                child = np.uint32(left + 1) if column[lane] > threshold else left
+                ats[lane] = child if ats[lane] == node else ats[lane]
 
 
 @routine
 def _advance(x: NDArray, forest: Forest, root: int, work: NDArray, n: int, steps: int) -> None:
     """Move each of n lanes down by `steps` levels. A lane's row starts at its offset in x."""
-    nodes, ats, offsets = forest.nodes[root:], work[_AT], work[_OFFSET]
-    bits = unsigned(forest.feature_bits & 31)
-    mask = (unsigned(1) << bits) - unsigned(1)
+    nodes, exact, lefts = forest.nodes[root:], forest.thresholds[root:], forest.lefts[root:]
     for _ in range(steps):
-        for lane in range(n):
-            node = nodes[ats[lane]]
-            value = x[offsets[lane] + (node.link & mask)]
-            rounded = np.float32(value)
-            right = rounded > node.threshold
-            if not (right | (rounded < node.threshold)):  # A tie, or NaN.
-                at = unsigned(root) + ats[lane]
-                right = (value > forest.thresholds[at]) | (
-                    (value != value) & forest.missing_right[at]
-                )
-            ats[lane] = (node.link >> bits) + unsigned(right)
+        for lane in range(0, n, ROW_LANES):
+            step_down(x, nodes, exact, lefts, work[_AT], work[_OFFSET], lane, forest.bits)
 
 
 @inlined
-def _find_leaves(x: NDArray, forest: Forest, tree: int, work: NDArray, n: int) -> int:
-    """Take n lanes to their leaves, and return the row of `work` that lists those.
+def _find_leaves(x: NDArray, forest: Forest, tree: int, work: NDArray, n: int, depth: int) -> int:
+    """Take n lanes from `depth` to their leaves, and return the row of `work` that lists those.
 
     After the mean depth, lanes that have arrived are dropped.
     """
-    root, steps = forest.trees[tree, 0], forest.trees[tree, 1]
-    _advance(x, forest, root, work, n, steps)
+    head = forest.heads[tree]
+    root = head.root
+    _advance(x, forest, root, work, n, head.mean_depth - depth)
     ats, offsets, lanes, reached = work[_AT], work[_OFFSET], work[_LANE], work[_REACHED]
-    if steps == forest.trees[tree, 2]:
+    if head.mean_depth == head.depth:
         return _AT
-    nodes, bits = forest.nodes[root:], unsigned(forest.feature_bits & 31)
+    nodes, lefts, shift = forest.nodes[root:], forest.lefts[root:], unsigned(forest.bits)
     for lane in range(n):
         lanes[lane] = lane
     while n:
@@ -116,7 +66,7 @@ def _find_leaves(x: NDArray, forest: Forest, tree: int, work: NDArray, n: int) -
             at, offset, lane = ats[i], offsets[i], lanes[i]
             reached[lane] = at
             ats[n_kept], offsets[n_kept], lanes[n_kept] = at, offset, lane
-            n_kept += unsigned(nodes[at].link >> bits != at)
+            n_kept += unsigned(at != (lefts[at] if len(lefts) else np.uint32(nodes[at]) >> shift))
         n = np.int64(n_kept)
         _advance(x, forest, root, work, n, _LATER_STEPS)
     return _REACHED
@@ -137,12 +87,14 @@ def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, width: int, wor
             chosen[i] = i
     for lane in range(n_chosen):
         ats[lane], offsets[lane] = 0, chosen[lane] * width
+    for lane in range(n_chosen, n_chosen + ROW_LANES):
+        ats[lane] = offsets[lane] = 0
     return n_chosen
 
 
 @inlined
 def _add_values(forest: Forest, tree: int, rows: NDArray, leaves: NDArray, out: NDArray) -> None:
-    values, value_rows = forest.values, forest.value_rows[forest.trees[tree, 0] :]
+    values, value_rows = forest.values, forest.value_rows[forest.heads[tree].root :]
     width = values.shape[1]
     if width == 0:
         for lane in range(len(rows)):
@@ -152,46 +104,63 @@ def _add_values(forest: Forest, tree: int, rows: NDArray, leaves: NDArray, out: 
             out[rows[lane], 0] += values[value_rows[leaves[lane]], 0]
     elif width == 2:
         for lane in range(len(rows)):
-            i, row = rows[lane], value_rows[leaves[lane]]
-            out[i, 0], out[i, 1] = out[i, 0] + values[row, 0], out[i, 1] + values[row, 1]
+            add_pair(out, 2 * rows[lane], values, 2 * value_rows[leaves[lane]])
     else:
         for lane in range(len(rows)):
             i, row = rows[lane], value_rows[leaves[lane]]
             if row < forest.n_pure:
                 out[i, row] += 1.0
             else:
-                for column in range(width):
-                    out[i, column] += values[row, column]
+                for column in range(0, width - 1, 2):
+                    add_pair(out, i * width + column, values, row * width + column)
+                if width & 1:
+                    out[i, width - 1] += values[row, width - 1]
+
+
+@routine
+def _transpose(x: NDArray, n: int, columns: NDArray) -> None:
+    width = len(columns)
+    for start in range(0, n, 64):
+        for feature in range(width):
+            for i in range(unsigned(start), unsigned(min(start + 64, n))):
+                columns[feature, i] = x[i * unsigned(width) + unsigned(feature)]
 
 
 def _add_leaves(
-    x: NDArray, forest: Forest, wanted: NDArray, block: int, work: NDArray, out: NDArray
+    x: NDArray,
+    forest: Forest,
+    wanted: NDArray,
+    block: int,
+    columns: NDArray,
+    work: NDArray,
+    out: NDArray,
 ) -> None:
     """Add each tree's leaf values to `out` in tree order; without values, list the leaf nodes.
 
     `x` is X in C order, and `wanted` (trees x rows) may restrict the rows of each tree. A `block`
     of rows goes through one tree before the next, so that the rows stay in cache, or the tree.
+    `columns` is room for a transposed block, or empty if that would not pay.
     """
     n_rows = len(out)
     width = len(x) // n_rows
-    for block_start in range(0, n_rows, block):
-        for tree in range(len(forest.trees)):
-            for start in range(block_start, min(block_start + block, n_rows), BATCH):
-                n = _choose_rows(wanted, tree, start, min(BATCH, n_rows - start), width, work)
-                leaves = work[_find_leaves(x[start * width :], forest, tree, work, n)]
+    depth = TOP_LEVELS if len(columns) else 0
+    for first in range(0, n_rows, block):
+        stop = min(first + block, n_rows)
+        _transpose(x[first * width :], stop - first, columns)
+        for tree in range(len(forest.heads)):
+            for start in range(first, stop, BATCH):
+                n = _choose_rows(wanted, tree, start, min(BATCH, stop - start), width, work)
+                if depth:
+                    tops = forest.tops[tree][: forest.heads[tree].n_tops]
+                    _pass_tops(columns, start - first, tops, work[_AT][:n])
+                leaves = work[_find_leaves(x[start * width :], forest, tree, work, n, depth)]
                 _add_values(forest, tree, work[_CHOSEN][:n], leaves, out[start:])
 
 
-def _declare(node: np.dtype) -> Any:
-    forest = _forest_type(node)
-    tree = reads(int32), reads(int32), reads(float64), reads(boolean), reads(int64), reads(int64)
-    rest = forest, reads(boolean, 2), int64, writes(uint32, 2), writes(float64, 2)
-    return (
-        kernel(*tree, forest, int64, _nrt=False)(_pack),
-        for_each_float(_add_leaves, lambda real: (reads(real), *rest)),
-    )
-
-
-pack, add_leaves = {}, {}
-for _node in NARROW, WIDE:
-    pack[_node], add_leaves[_node] = _declare(_node)
+add_leaves = for_each_float(
+    _add_leaves,
+    lambda real: (
+        *(reads(real), FOREST, reads(boolean, 2), int64),
+        *(writes(real, 2), writes(uint32, 2), writes(float64, 2)),
+    ),
+)

@@ -15,6 +15,7 @@ from fastens._kernels.random import random_below
 from fastens._kernels.tree.declare import inlined, routine
 from fastens._kernels.tree.layout import CELL, GROUP, LEFT, TERM, TOTAL, Bag, Scratch, Table
 from fastens._kernels.tree.sums import (
+    column_of,
     entry,
     fill_channels,
     fill_scalar,
@@ -29,16 +30,22 @@ _BASE = 1 / 16  # Of the impurity, added to gains so that rounding errors near 0
 
 
 @inlined
-def _merit(gain: float, node: Any, position: int) -> int:
-    bits = np.float64(gain + node.impurity * _BASE).view(np.int64)
+def _merit(gain: float, position: int) -> int:
+    bits = np.float64(gain).view(np.int64)
     return ((bits + 0x8000) | _POSITION) - position
 
 
 @inlined
-def _allowed(rules: Any, node: Any, n_left: Any, weight: float) -> bool:
-    if n_left < rules.min_leaf or n_left > node.stop - node.start - rules.min_leaf:
-        return False
-    return rules.min_weight == 0 or rules.min_weight <= weight <= node.weight - rules.min_weight
+def _limits(rules: Any, node: Any) -> Any:
+    """The least and most rows, and then weight, that may go left."""
+    most_weight = node.weight - rules.min_weight if rules.min_weight else np.inf
+    least_weight = rules.min_weight if rules.min_weight else -np.inf
+    return rules.min_leaf, node.stop - node.start - rules.min_leaf, least_weight, most_weight
+
+
+@inlined
+def _allowed(limits: Any, n_left: Any, weight: float) -> bool:
+    return limits[0] <= n_left <= limits[1] and limits[2] <= weight <= limits[3]
 
 
 @inlined
@@ -53,15 +60,15 @@ def _sweep_scalar_bins(
 ) -> int:
     scale, mean = 1 / node.weight, node.mean - node.centre
     n_left = weight = amount = 0.0
-    best = 0
+    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
     for code in range(first, n_codes - 1):
         cell = unsigned(start + code * CELL)
         n_left += cells[cell]
         weight += cells[cell + unsigned(1)]
         amount += cells[cell + unsigned(2)]
-        if _allowed(rules, node, n_left, weight):
+        if _allowed(limits, n_left, weight):
             gain = _scalar_gain(weight * scale, (amount - weight * mean) * scale)
-            best = max(best, _merit(gain, node, code))
+            best = max(best, _merit(gain + base, code))
     return best
 
 
@@ -75,14 +82,14 @@ def _ends_run(order: NDArray, j: int) -> int:
 def _sweep_scalar_rows(bag: Bag, order: NDArray, rules: Any, node: Any, first: int) -> int:
     scale, mean = 1 / node.weight, node.mean
     weight = amount = 0.0
-    best = 0
+    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
     for j in range(first, node.stop - node.start - 1):
         i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
         weight += bag.weights[i]
         amount += bag.weights[i] * (bag.targets[i] - mean)
-        if _allowed(rules, node, j + 1 - first, weight):
+        if _allowed(limits, j + 1 - first, weight):
             gain = _scalar_gain(weight * scale, amount * scale)
-            best = max(best, _merit(gain, node, j) & _ends_run(order, j))
+            best = max(best, _merit(gain + base, j) & _ends_run(order, j))
     return best
 
 
@@ -127,7 +134,7 @@ def _sweep_channel_bins(
     scale = 1 / node.weight
     whole = _start_sweep(channels, rules, scale)
     n_left = weight = own = cross = 0.0
-    best = 0
+    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
     for code in range(first, n_codes - 1):
         cell = code * (2 + rules.n_channels)
         if cells[unsigned(cell)] == 0:
@@ -138,9 +145,9 @@ def _sweep_channel_bins(
             amount = cells[unsigned(cell + 2 + channel)]
             more_own, more_cross = _move_left(channels, rules, scale, channel, amount)
             own, cross = own + more_own, cross + more_cross
-        if _allowed(rules, node, n_left, weight):
+        if _allowed(limits, n_left, weight):
             gain = _channel_gain(rules, weight * scale, own, cross, whole)
-            best = max(best, _merit(gain, node, code))
+            best = max(best, _merit(gain + base, code))
     return best
 
 
@@ -151,7 +158,7 @@ def _sweep_channel_rows(
     scale = 1 / node.weight
     whole = _start_sweep(channels, rules, scale)
     weight = own = cross = 0.0
-    best = 0
+    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
     for j in range(first, node.stop - node.start - 1):
         i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
         weight += bag.weights[i]
@@ -159,9 +166,9 @@ def _sweep_channel_rows(
             channel, amount = entry(targets, bag, channels, rules, i, output)
             more_own, more_cross = _move_left(channels, rules, scale, channel, amount)
             own, cross = own + more_own, cross + more_cross
-        if _allowed(rules, node, j + 1 - first, weight):
+        if _allowed(limits, j + 1 - first, weight):
             gain = _channel_gain(rules, weight * scale, own, cross, whole)
-            best = max(best, _merit(gain, node, j) & _ends_run(order, j))
+            best = max(best, _merit(gain + base, j) & _ends_run(order, j))
     return best
 
 
@@ -189,7 +196,7 @@ def _try_rows(
     table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, feature: int
 ) -> None:
     order, n = scratch.order, node.stop - node.start
-    sort_rows(table.codes[feature], bag.rows, scratch, node)
+    sort_rows(column_of(table, node, feature), bag.rows, scratch, node)
     if order[0] >> 16 == order[n - 1] >> 16:
         return
     missing = order[0] <= _POSITION

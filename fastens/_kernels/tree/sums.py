@@ -20,9 +20,17 @@ from fastens._kernels.tree.layout import (
     Scratch,
     Table,
 )
-from fastens._kernels.tree.vectors import LANES, add_to_cell, count_below
+from fastens._kernels.tree.vectors import KEY_LANES, add_to_cell, count_below
 
 HISTOGRAM = N_CODES * CELL
+
+
+@subroutine(inline="always")
+def column_of(table: Table, node: Any, feature: int) -> NDArray:
+    """The codes that the node's rows index."""
+    if node.copy < 0:
+        return table.codes[feature]
+    return table.copies[node.copy + feature * node.stride :]
 
 
 @inlined
@@ -105,16 +113,16 @@ def histogram_start(scratch: Scratch, slot: int, position: int) -> int:
 @routine
 def fill_scalar(table: Table, bag: Bag, scratch: Scratch, node: Any, first: int, n: int) -> None:
     """The histograms of `features[first : first + n]`, at most a `GROUP`, in one pass."""
-    cells, codes, features, centre = scratch.cells, table.codes, scratch.features, node.centre
+    cells, features, centre = scratch.cells, scratch.features, node.centre
     for position in range(first, first + n):
         start = histogram_start(scratch, node.slot, position)
         for i in range(unsigned(start), unsigned(start + table.n_codes[features[position]] * CELL)):
             cells[i] = 0.0
     p0, p1, p2, p3 = first, first + (n > 1), first + 2 * (n > 2), first + 3 * (n > 3)
-    column0, start0 = codes[features[p0]], histogram_start(scratch, node.slot, p0)
-    column1, start1 = codes[features[p1]], histogram_start(scratch, node.slot, p1)
-    column2, start2 = codes[features[p2]], histogram_start(scratch, node.slot, p2)
-    column3, start3 = codes[features[p3]], histogram_start(scratch, node.slot, p3)
+    column0, start0 = column_of(table, node, features[p0]), histogram_start(scratch, node.slot, p0)
+    column1, start1 = column_of(table, node, features[p1]), histogram_start(scratch, node.slot, p1)
+    column2, start2 = column_of(table, node, features[p2]), histogram_start(scratch, node.slot, p2)
+    column3, start3 = column_of(table, node, features[p3]), histogram_start(scratch, node.slot, p3)
     for i in range(unsigned(node.start), unsigned(node.stop)):
         row, weight = bag.rows[i], bag.weights[i]
         amount = weight * (bag.targets[i] - centre)
@@ -132,7 +140,11 @@ def fill_channels(
     table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, feature: int
 ) -> None:
     """One feature's histogram, whose bins hold rows, weight and then each channel."""
-    cells, column, width = scratch.cells, table.codes[feature], unsigned(2 + rules.n_channels)
+    cells, column, width = (
+        scratch.cells,
+        column_of(table, node, feature),
+        unsigned(2 + rules.n_channels),
+    )
     for i in range(unsigned(table.n_codes[feature]) * width):
         cells[i] = 0.0
     for i in range(unsigned(node.start), unsigned(node.stop)):
@@ -152,14 +164,14 @@ def sort_rows(column: NDArray, rows: NDArray, scratch: Scratch, node: Any) -> No
     for j in range(n):
         keys[j] = np.int64(column[rows[start + unsigned(j)]]) << 16 | j
     if n <= RANK_SORT_ROWS:
-        for j in range(LANES):
+        for j in range(KEY_LANES):
             keys[unsigned(n + j)] = N_CODES << 16
         for j in range(n):
             rank = count_below(keys, 0, keys[j])
-            for lane in range(LANES, RANK_SORT_ROWS, LANES):
+            for lane in range(KEY_LANES, RANK_SORT_ROWS, KEY_LANES):
                 if lane < n:
                     rank += count_below(keys, lane, keys[j])
-            order[rank] = keys[j]
+            order[unsigned(rank)] = keys[j]
         return
     for code in range(N_CODES):
         tally[code] = 0

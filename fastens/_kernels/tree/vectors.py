@@ -1,4 +1,4 @@
-"""Two vector operations that LLVM does not find by itself. It lowers them for any CPU."""
+"""Vector operations that LLVM does not find by itself. It lowers them for any CPU."""
 
 from typing import Any
 
@@ -7,16 +7,56 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 16
+KEY_LANES = 16
+ROW_LANES = 8
+
+_I32, _I64, _F32, _F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 
 
-def _pointer(context: Any, builder: Any, kind: Any, value: Any, start: Any, vector: Any) -> Any:
-    """The address of the `vector` at `start` in a flat array, checked if Numba checks bounds."""
-    array = context.make_array(kind)(context, builder, value)
-    if context.enable_boundscheck:
-        for index in start, builder.add(start, start.type(vector.count - 1)):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
+class _Lanes:
+    """Emits operations on vectors of `n` values in flat arrays, with Numba's bounds checks."""
+
+    def __init__(self, context: Any, builder: Any, n: int) -> None:
+        self._context, self._builder, self._n = context, builder, n
+
+    def arrays(self, kinds: Any, values: Any) -> list[Any]:
+        pairs = zip(kinds, values, strict=False)
+        return [self._context.make_array(k)(self._context, self._builder, v) for k, v in pairs]
+
+    def of(self, element: Any) -> Any:
+        return ir.VectorType(element, self._n)
+
+    def repeat(self, value: Any) -> Any:
+        first = self._builder.insert_element(self.of(value.type)(None), value, _I32(0))
+        return self._builder.shuffle_vector(first, first, self.of(_I32)(None))
+
+    def mask(self, conditions: Any) -> Any:
+        return self._builder.zext(self._builder.bitcast(conditions, ir.IntType(self._n)), _I64)
+
+    def load(self, array: Any, start: Any) -> Any:
+        return self._builder.load(self._span(array, start), align=4)
+
+    def store(self, array: Any, start: Any, values: Any) -> None:
+        self._builder.store(values, self._span(array, start), align=4)
+
+    def gather(self, array: Any, indices: Any) -> Any:
+        """One load a lane. The CPU's own gather instruction was half as fast."""
+        values = self.of(array.data.type.pointee)(None)
+        for lane in map(_I32, range(self._n)):
+            index = self._builder.zext(self._builder.extract_element(indices, lane), _I64)
+            value = self._builder.load(self._address(array, index))
+            values = self._builder.insert_element(values, value, lane)
+        return values
+
+    def _span(self, array: Any, start: Any) -> Any:
+        vector = self.of(array.data.type.pointee)
+        self._address(array, self._builder.add(start, _I64(self._n - 1)))
+        return self._builder.bitcast(self._address(array, start), vector.as_pointer())
+
+    def _address(self, array: Any, index: Any) -> Any:
+        if self._context.enable_boundscheck:
+            cgutils.do_boundscheck(self._context, self._builder, index, array.nitems)
+        return self._builder.gep(array.data, [index])
 
 
 @intrinsic
@@ -24,29 +64,78 @@ def add_to_cell(_: Any, cells: Any, start: Any, weight: Any, amount: Any) -> Any
     """`cells[start : start + 4] += 1, weight, amount, 0`, in one load and one store."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), 4)
-        address = _pointer(context, builder, cells, arguments[0], arguments[1], vector)
-        step = ir.Constant(vector, [1.0, 0.0, 0.0, 0.0])
-        for lane in 1, 2:
-            step = builder.insert_element(step, arguments[lane + 1], ir.IntType(32)(lane))
-        builder.store(builder.fadd(builder.load(address, align=8), step), address, align=8)
+        lanes = _Lanes(context, builder, 4)
+        (array,), (start, weight, amount) = lanes.arrays([cells], arguments), arguments[1:]
+        step = builder.insert_element(lanes.of(_F64)([1.0, 0.0, 0.0, 0.0]), weight, _I32(1))
+        step = builder.insert_element(step, amount, _I32(2))
+        lanes.store(array, start, builder.fadd(lanes.load(array, start), step))
 
-    return types.void(cells, types.intp, types.float64, types.float64), generate
+    return types.void(cells, types.int64, types.float64, types.float64), generate
+
+
+@intrinsic
+def add_pair(_: Any, sums: Any, start: Any, terms: Any, first: Any) -> Any:
+    """`sums.flat[start : start + 2] += terms.flat[first : first + 2]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, 2)
+        (to, of), (start, first) = lanes.arrays([sums, terms], arguments[::2]), arguments[1::2]
+        lanes.store(to, start, builder.fadd(lanes.load(to, start), lanes.load(of, first)))
+
+    return types.void(sums, types.int64, terms, types.int64), generate
 
 
 @intrinsic
 def count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
-    """How many of the `LANES` int32 `keys` from `start` on are less than `key`."""
+    """How many of the `KEY_LANES` int32 or float64 `keys` from `start` on are less than `key`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        vector = ir.VectorType(word, LANES)
-        address = _pointer(context, builder, keys, arguments[0], arguments[1], vector)
-        zeros = ir.Constant(vector, None)
-        first_lane = builder.insert_element(zeros, arguments[2], word(0))
-        every_lane = builder.shuffle_vector(first_lane, zeros, zeros)
-        below = builder.icmp_signed("<", builder.load(address, align=4), every_lane)
-        mask = builder.bitcast(below, ir.IntType(LANES))
-        return builder.ctpop(builder.zext(mask, ir.IntType(64)))
+        lanes = _Lanes(context, builder, KEY_LANES)
+        (array,), (start, key) = lanes.arrays([keys], arguments), arguments[1:]
+        compare = builder.icmp_signed if key.type == _I32 else builder.fcmp_ordered
+        below = compare("<", lanes.load(array, start), lanes.repeat(key))
+        return builder.ctpop(lanes.mask(below))
 
-    return types.uint64(keys, types.intp, types.int32), generate
+    return types.int64(keys, types.int64, keys.dtype), generate
+
+
+@intrinsic
+def step_down(
+    _: Any, x: Any, nodes: Any, exact: Any, lefts: Any, ats: Any, rows: Any, start: Any, bits: Any
+) -> Any:
+    """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `predict.Forest`.
+
+    `rows` holds the offset in x of each lane's row.
+    """
+    kinds = x, nodes, exact, lefts, ats, rows
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, ROW_LANES)
+        x, nodes, exact, lefts, ats, rows = lanes.arrays(kinds, arguments)
+        start, bits, one = arguments[6], lanes.repeat(arguments[7]), lanes.repeat(_I32(1))
+        at = lanes.load(ats, start)
+        node = lanes.gather(nodes, at)
+        link = builder.trunc(node, at.type)
+        high = builder.trunc(builder.lshr(node, lanes.repeat(_I64(32))), at.type)
+        threshold = builder.bitcast(high, lanes.of(_F32))
+        flag = builder.shl(one, builder.sub(bits, one))
+        feature = builder.and_(link, builder.sub(flag, one))
+        value = lanes.gather(x, builder.add(lanes.load(rows, start), feature))
+        rounded = builder.fptrunc(value, threshold.type)
+        flagged = builder.icmp_unsigned("!=", builder.and_(link, flag), at.type(None))
+        missing_right = builder.and_(builder.fcmp_unordered("uno", rounded, rounded), flagged)
+        child = builder.add(builder.lshr(link, bits), builder.zext(missing_right, at.type))
+
+        def go_right(where: Any) -> None:
+            lanes.store(ats, start, builder.add(child, builder.zext(where, at.type)))
+
+        go_right(builder.fcmp_ordered(">", rounded, threshold))
+        ties = lanes.mask(builder.fcmp_ordered("==", rounded, threshold))
+        with builder.if_then(cgutils.is_true(builder, ties), likely=False):
+            precise = builder.fpext(value, lanes.of(_F64))
+            go_right(builder.fcmp_ordered(">", precise, lanes.gather(exact, at)))
+        with builder.if_then(cgutils.is_true(builder, lefts.nitems), likely=False):
+            side = lanes.load(ats, start)
+            lanes.store(ats, start, builder.add(side, lanes.gather(lefts, at)))
+
+    return types.void(*kinds, types.int64, types.int32), generate

@@ -8,17 +8,26 @@ import time
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
+import dask
 import joblib
 import numpy as np
 from sklearn import ensemble
+from sklearn.svm import SVC
 
 from benchmarks.case import Gauge
-from fastens import RandomForestClassifier, use_dask
+from fastens import BaggingClassifier, RandomForestClassifier, use_dask
 from fastens._engine.dataset import Dataset
 from fastens._engine.runner import run
 from tests.clusters import loopback_client
 
-N_TREES = 360  # Over 20 s on one worker.
+# At its defaults each Dask process spends about 6% of a core watching itself, and here the
+# scheduler has no core of its own.
+CALM = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 @cache
@@ -47,13 +56,20 @@ def warm_cluster(n_workers):
         yield client
 
 
+def fit_machines(n_members, n_jobs=None):
+    model = BaggingClassifier(SVC(), n_members, max_samples=2000, n_jobs=n_jobs, random_state=0)
+    return model.fit(*noisy_rows())
+
+
 @cache
-def scaling():
-    fit_forest(2)
-    figures = {"threads": seconds(lambda: fit_forest(N_TREES, n_jobs=2))}
-    for n_workers in 1, 2:
-        with warm_cluster(n_workers) as client:
-            figures[n_workers] = seconds(lambda: fit_forest(N_TREES), use_dask(client))
+def scaling(fit, calm):
+    """Seconds on two threads, and on one and two workers, for a fit of over 20 s on one."""
+    fit(2)
+    n_members = round(24 / seconds(lambda: fit(10, n_jobs=1)) * 10)
+    figures = {"threads": seconds(lambda: fit(n_members, n_jobs=2))}
+    for n_workers in 2, 1:
+        with dask.config.set(CALM if calm else {}), warm_cluster(n_workers) as client:
+            figures[n_workers] = seconds(lambda: fit(n_members), use_dask(client))
     return figures
 
 
@@ -129,27 +145,35 @@ def gauge(name, title, measure, unit, **target):
     return Gauge(f"cluster-{name}", title, measure, unit, threads=2, **target)
 
 
+def scaling_gauges(name, title, fit, calm):
+    return [
+        gauge(
+            f"{name}-one-worker",
+            f"{title} 200,000 x 30, on one worker",
+            lambda: scaling(fit, calm)[1],
+            "s",
+        ),
+        gauge(
+            f"{name}-two-workers",
+            "The same on two workers, which share the two cores with the scheduler: speed-up",
+            lambda: scaling(fit, calm)[1] / scaling(fit, calm)[2],
+            "x",
+            at_least=1.8,
+        ),
+        gauge(
+            f"{name}-against-threads",
+            "The same on two workers: time against two local threads",
+            lambda: scaling(fit, calm)[2] / scaling(fit, calm)["threads"],
+            "x",
+            at_most=1.15,
+        ),
+    ]
+
+
 CASES = [
-    gauge(
-        "one-worker",
-        f"Forest of {N_TREES} trees, 200,000 x 30, on one worker",
-        lambda: scaling()[1],
-        "s",
-    ),
-    gauge(
-        "two-workers",
-        "The same on two workers: speed-up",
-        lambda: scaling()[1] / scaling()[2],
-        "x",
-        at_least=1.8,
-    ),
-    gauge(
-        "against-threads",
-        "The same on two workers: time against two local threads",
-        lambda: scaling()[2] / scaling()["threads"],
-        "x",
-        at_most=1.15,
-    ),
+    *scaling_gauges("svc", "Bagged SVC, Dask's monitoring slowed,", fit_machines, calm=True),
+    *scaling_gauges("forest", "Forest, Dask's monitoring slowed,", fit_forest, calm=True),
+    *scaling_gauges("defaults", "Bagged SVC, Dask's default settings,", fit_machines, calm=False),
     gauge(
         "joblib-speed",
         "Forest of 20 trees on two workers: speed against scikit-learn over joblib's Dask backend",

@@ -22,7 +22,7 @@ from fastens._threads.isolation import Caught, isolated, warn_once_each
 from fastens._threads.pool import raise_if_cancelled, thread_budget
 
 # Long enough to hide a task's few milliseconds of overhead, short enough to lose or cancel.
-BATCH_SECONDS = 0.5
+BATCH_SECONDS = 1.0
 # A second batch waits at each thread, so that none idles during a round trip.
 BATCHES_A_THREAD = 2
 

@@ -1,41 +1,101 @@
 """Fast, honest ensemble learning for labels that overlap in time."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
+from fastens._engine.cluster import use_dask
 from fastens._version import __version__ as __version__
+from fastens.boosting import (
+    GAMBoostClassifier,
+    GAMBoostRegressor,
+    GLMBoostClassifier,
+    GLMBoostRegressor,
+    TreeBoostClassifier,
+    TreeBoostRegressor,
+)
+from fastens.boosting.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from fastens.compat.patching import patch, unpatch
+from fastens.ensemble.averaging import WeightedAverageClassifier, WeightedAverageRegressor
+from fastens.ensemble.bagging import BaggingClassifier, BaggingRegressor
+from fastens.ensemble.combination import combination_weights
+from fastens.ensemble.forest import RandomForestClassifier, RandomForestRegressor, load
+from fastens.ensemble.mixture import GaussianMixtureClassifier
+from fastens.ensemble.stacking import StackingClassifier, StackingRegressor
+from fastens.evaluation.audit import audit
+from fastens.evaluation.backtest import rolling_backtest, summarize_backtest
+from fastens.evaluation.bias_variance import bias_variance
+from fastens.evaluation.comparison import compare_ensembles
+from fastens.evaluation.cross_validation import cross_val_predict, cross_validate
+from fastens.evaluation.importance import permutation_importance
+from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
+from fastens.resampling.rolling import RollingSplit
+from fastens.resampling.sequential import sequential_bootstrap
+from fastens.resampling.three_way import three_way_split
+from fastens.spans import Spans
+from fastens.theory import (
+    average_correlation,
+    bagging_accuracy_grid,
+    bagging_classifier_accuracy,
+    bagging_std_grid,
+    bagging_variance,
+    binomial_tail,
+    min_estimators,
+    plurality_accuracy,
+)
+from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-_HOMES = {
-    "spans": "Spans",
-    "resampling.sequential": "sequential_bootstrap",
-    "resampling.purged": "PurgedKFold CombinatorialPurgedKFold",
-    "resampling.rolling": "RollingSplit",
-    "resampling.three_way": "three_way_split",
-    "_engine.cluster": "use_dask",
-    "theory": "binomial_tail bagging_classifier_accuracy plurality_accuracy min_estimators "
-    "bagging_variance bagging_accuracy_grid bagging_std_grid average_correlation",
-    "tree": "DecisionTreeClassifier DecisionTreeRegressor",
-    "ensemble.bagging": "BaggingClassifier BaggingRegressor",
-    "ensemble.mixture": "GaussianMixtureClassifier",
-    "ensemble.forest": "RandomForestClassifier RandomForestRegressor load",
-    "ensemble.combination": "combination_weights",
-    "ensemble.averaging": "WeightedAverageClassifier WeightedAverageRegressor",
-    "ensemble.stacking": "StackingClassifier StackingRegressor",
-    "boosting.adaboost": "AdaBoostClassifier AdaBoostRegressor",
-    "boosting": "GLMBoostClassifier GLMBoostRegressor GAMBoostClassifier GAMBoostRegressor "
-    "TreeBoostClassifier TreeBoostRegressor",
-    "evaluation.cross_validation": "cross_validate cross_val_predict",
-    "evaluation.audit": "audit",
-    "evaluation.bias_variance": "bias_variance",
-    "evaluation.importance": "permutation_importance",
-    "evaluation.backtest": "rolling_backtest summarize_backtest",
-    "evaluation.comparison": "compare_ensembles",
-    "compat.patching": "patch unpatch",
-}
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "CombinatorialPurgedKFold",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "GAMBoostClassifier",
+    "GAMBoostRegressor",
+    "GLMBoostClassifier",
+    "GLMBoostRegressor",
+    "GaussianMixtureClassifier",
+    "PurgedKFold",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "RollingSplit",
+    "Spans",
+    "StackingClassifier",
+    "StackingRegressor",
+    "TreeBoostClassifier",
+    "TreeBoostRegressor",
+    "WeightedAverageClassifier",
+    "WeightedAverageRegressor",
+    "audit",
+    "average_correlation",
+    "bagging_accuracy_grid",
+    "bagging_classifier_accuracy",
+    "bagging_std_grid",
+    "bagging_variance",
+    "bias_variance",
+    "binomial_tail",
+    "combination_weights",
+    "compare_ensembles",
+    "cross_val_predict",
+    "cross_validate",
+    "load",
+    "min_estimators",
+    "patch",
+    "permutation_importance",
+    "plurality_accuracy",
+    "rolling_backtest",
+    "sequential_bootstrap",
+    "summarize_backtest",
+    "three_way_split",
+    "unpatch",
+    "use_dask",
+]
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(f"fastens.{module}"), name)
+def __getattr__(name: str) -> ModuleType:
+    """Load these on first use; `plots` imports matplotlib."""
+    if name in ("datasets", "plots"):
+        return import_module(f"fastens.{name}")
     raise AttributeError(f"module 'fastens' has no attribute {name!r}")

@@ -67,7 +67,8 @@ def sklearn_tree(tree: Tree, n_features: int) -> Any:
     nodes["feature"][inner] = tree.features[splits]
     nodes["threshold"][inner] = tree.thresholds[splits]
     nodes["missing_go_to_left"][inner] = tree.missing_left[splits]
-    nodes["impurity"] = _impurities(tree, shares, values) / tree.n_outputs
+    with np.errstate(over="ignore"):  # The variance of huge targets has no float.
+        nodes["impurity"] = _impurities(tree, shares, values) / tree.n_outputs
     nodes["n_node_samples"] = tree.node_sums(tree.n_rows)
     nodes["weighted_n_node_samples"] = tree.node_sums(tree.weights)
 

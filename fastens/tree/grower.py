@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastens._checks.limits import MAX_TREE_TARGET
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.plant import fill_bag
 from fastens.tree.bins import Binned
@@ -53,6 +54,8 @@ class Grower:
             n, total, peak, whole = fill_bag(targets, rows, weights, room.bag)
         if n == 0 or size == 0:
             raise ValueError("a tree needs at least one row of positive weight")
+        if peak > MAX_TREE_TARGET:
+            raise ValueError(f"y must be at most {MAX_TREE_TARGET:g} in magnitude, got {peak:g}")
         unit = 1.0 if peak == 0 or _SMALL < peak < _LARGE else _unit(peak)
         if unit != 1:
             with np.errstate(over="ignore"):  # Only in rows that are not in the bag.
@@ -61,7 +64,10 @@ class Grower:
         if leaves is not None and n < n_rows:
             leaves[:] = -1
         room.grow(targets, n, total, unit, seed, leaves)
-        tree = room.harvest(whole, unit)
+        tree = room.harvest(whole)
+        if unit != 1:
+            with np.errstate(over="ignore"):  # The variance of huge targets has no float.
+                tree.values, tree.variances = tree.values * unit, tree.variances * unit * unit
         if self._blurs:
             tree.needs_float64 = bool(self._binned.bins.needs_float64[tree.features].any())
         if leaves is not None and n < n_rows:

@@ -72,7 +72,7 @@ class Workspace:
                 pending = _doubled(pending) if rules.best_first else pending
                 self._grown = layout.Grown._make([*map(_doubled, results), pending])
 
-    def harvest(self, whole: bool, unit: float) -> Tree:
+    def harvest(self, whole: bool) -> Tree:
         """Copy the tree out. `whole` says that all weights are whole numbers."""
         _, n_splits, n_leaves, n_mixed, _, _, most_rows, most_weight = self._progress.item()
         grown, n_classes = self._grown, self._rules.n_classes
@@ -85,7 +85,7 @@ class Workspace:
         if n_classes:
             values, variances = values.astype(weight_type), _NO_VARIANCES
         else:
-            values, variances = values * unit, leaves["variance"] * min(unit * unit, 1e300)
+            values, variances = values.copy(), leaves["variance"].copy()
         return Tree(
             grown.links[: n_splits + n_leaves].astype(np.min_scalar_type(-n_leaves)),
             splits["feature"].astype(np.min_scalar_type(self._n_features)),

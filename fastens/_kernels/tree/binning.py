@@ -55,12 +55,14 @@ def _spread_ranks(n: int, ranks: NDArray) -> None:
 
     A rare event at a feature's extreme then gets bins of its own, whatever its rarity.
     """
-    growth = 36.0 / len(ranks)
+    growth = min(36.0 / len(ranks), 1.0)
+    n_growing = max(len(ranks) // 4 - 1 / growth, 0.0)  # Each tail gets a quarter of the ranks.
+    least_step = max(n / (len(ranks) + 1) / (1 + growth) ** n_growing, 1.0)
     low, high = 0, len(ranks) - 1
     rank = 0.0
     while low <= high:
         even_step = (n - 2 * rank) / (high - low + 2)
-        rank += min(max(1.0, rank * growth), even_step)
+        rank += min(max(least_step, rank * growth), even_step)
         ranks[low], ranks[high] = int(rank), n - int(rank)
         low, high = low + 1, high - 1
 

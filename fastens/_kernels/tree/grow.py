@@ -182,8 +182,12 @@ def _add_leaf(channels: NDArray, grown: Grown, rules: Any, progress: Any, node: 
         progress.n_mixed += 1
         for channel in range(rules.n_channels):
             total = channels[TOTAL, channel]
-            mean = node.mean if rules.scalar else channels[CENTRE, channel] + total / node.weight
-            values[channel] = total if rules.classifies else mean
+            if rules.classifies:
+                values[channel] = total
+            elif rules.scalar:
+                values[channel] = node.origin + node.mean
+            else:
+                values[channel] = channels[CENTRE, channel] + total / node.weight
     grown.links[node.number] = ~progress.n_leaves
     progress.n_leaves += 1
     progress.most_rows = max(progress.most_rows, leaf.n_rows)

@@ -25,11 +25,12 @@ PROGRESS = record(i8="n_pending n_splits n_leaves n_mixed n_random work most_row
 
 # A node owns positions start to stop of the bag. `slot` is where the histograms of all of its
 # features wait (or -1), summed around `centre`; `noise_*` is the size of their rounding errors.
+# Its `mean` counts from `origin`, one of its targets, so that an offset in y costs no precision.
 # Its rows index the codes at `copy` in `copies` (or -1, the originals), `stride` to a feature.
 # Its split sends codes up to `cut` left, except that code 0 goes right unless `missing_left`.
 NODE = record(
     i8="number start stop depth slot copy stride searched feature cut missing_left saw_missing",
-    f8="weight mean impurity centre noise_weight noise_spread gain priority",
+    f8="weight origin mean impurity centre noise_weight noise_spread gain priority",
 )
 SPLIT = record(f8="threshold", i4="feature", bool="missing_left")
 LEAF = record(f8="weight variance", i4="n_rows pure")

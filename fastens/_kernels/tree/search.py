@@ -58,7 +58,7 @@ def _scalar_gain(share: float, excess: float) -> float:
 def _sweep_scalar_bins(
     cells: NDArray, start: int, rules: Any, node: Any, first: int, n_codes: int
 ) -> int:
-    scale, mean = 1 / node.weight, node.mean - node.centre
+    scale, mean = 1 / node.weight, node.origin - node.centre + node.mean
     n_left = weight = amount = 0.0
     best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
     for code in range(first, n_codes - 1):
@@ -80,13 +80,13 @@ def _ends_run(order: NDArray, j: int) -> int:
 
 @inlined
 def _sweep_scalar_rows(bag: Bag, order: NDArray, rules: Any, node: Any, first: int) -> int:
-    scale, mean = 1 / node.weight, node.mean
+    scale, origin, mean = 1 / node.weight, node.origin, node.mean
     weight = amount = 0.0
     best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
     for j in range(first, node.stop - node.start - 1):
         i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
         weight += bag.weights[i]
-        amount += bag.weights[i] * (bag.targets[i] - mean)
+        amount += bag.weights[i] * (bag.targets[i] - origin - mean)
         if _allowed(limits, j + 1 - first, weight):
             gain = _scalar_gain(weight * scale, amount * scale)
             best = max(best, _merit(gain + base, j) & _ends_run(order, j))
@@ -249,7 +249,7 @@ def _has_histograms(node: Any) -> bool:
     """Whether the node inherited histograms, and is not lost in their rounding errors."""
     precise = node.weight > node.noise_weight and node.weight * node.impurity > node.noise_spread
     if node.slot < 0 or node.depth == 0 or not precise:
-        node.centre = node.mean
+        node.centre = node.origin + node.mean
         node.noise_weight = node.weight * 1e-4
         node.noise_spread = node.weight * node.impurity * 1e-8
         return False

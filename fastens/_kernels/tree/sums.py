@@ -67,7 +67,7 @@ def summarise_scalar(bag: Bag, channels: NDArray, rules: Any, node: Any) -> None
     weight, total, squares = _moments(bag.weights, bag.targets, node, centre)
     shift = total / weight
     node.weight = weight
-    node.mean = centre + shift
+    node.origin, node.mean = centre, shift
     node.impurity = max(squares / weight - shift * shift, squares / weight * 1e-16)
     if rules.classifies:
         channels[TOTAL, 0] = max(weight * (1 - centre) - total, 0.0)

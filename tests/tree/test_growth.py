@@ -1,0 +1,169 @@
+"""Splits against an exhaustive search. Features have few values, so bins lose nothing."""
+
+import numpy as np
+import pytest
+import sklearn.tree
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastens import DecisionTreeClassifier, DecisionTreeRegressor
+from fastens.tree.bins import bin_features
+from fastens.tree.packed import PackedTrees
+from tests.naive import trees as naive
+
+TASKS = {
+    "regression": ("squared_error", lambda z: z),
+    "two_outputs": ("squared_error", lambda z: np.c_[z, z**2]),
+    "two_classes": ("gini", lambda z: z > 0),
+    "many_classes": ("gini", lambda z: np.floor(z)),
+    "entropy": ("entropy", lambda z: np.floor(z)),
+    "two_labels": ("gini", lambda z: np.c_[z > 0, np.floor(z / 2)]),
+    "two_labels_entropy": ("entropy", lambda z: np.c_[z > 0, np.floor(z / 2)]),
+}
+every_task = pytest.mark.parametrize("task", TASKS)
+
+
+def problem(task, n_rows, n_values, n_features=3):
+    rng = np.random.default_rng(n_rows)
+    X = rng.integers(n_values, size=(n_rows, n_features)).astype(float)
+    X[rng.random(X.shape) < 0.1 * (np.arange(n_features) % 3)] = np.nan
+    z = np.nan_to_num(X / n_values - 0.5, nan=0.3) @ rng.normal(2, 1, n_features)
+    return X, TASKS[task][1](z + rng.normal(size=n_rows)), rng.uniform(0.1, 2, n_rows)
+
+
+def tree_for(task, library=None, **parameters):
+    criterion = TASKS[task][0]
+    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    kind = kind if library is None else getattr(library, kind.__name__)
+    return kind(criterion=criterion, random_state=0, **parameters)
+
+
+@every_task
+@pytest.mark.parametrize(
+    ("n_rows", "n_values", "min_rows", "share"), [(30, 30, 1, 0), (150, 6, 4, 0.03)]
+)
+def test_every_node_takes_the_best_split(task, n_rows, n_values, min_rows, share):
+    X, y, weights = problem(task, n_rows, n_values)
+    model = tree_for(task, min_samples_leaf=min_rows, min_weight_fraction_leaf=share)
+    nodes, criterion = model.fit(X, y, weights).tree_, model.criterion
+    for node, rows in naive.visit(nodes, X):
+        here = y[rows], weights[rows]
+        best = naive.best_gain(X[rows], *here, criterion, min_rows, share * weights.sum())
+        assert nodes.n_node_samples[node] == len(rows)
+        assert nodes.weighted_n_node_samples[node] == pytest.approx(weights[rows].sum())
+        assert nodes.impurity[node] == pytest.approx(naive.impurity(*here, criterion), abs=1e-12)
+        if nodes.children_left[node] < 0:
+            assert best is None or (y[rows] == y[rows[0]]).all()
+        else:
+            left = naive.goes_left(nodes, node, X[rows])
+            assert naive.gain(*here, left, criterion) == pytest.approx(best, abs=1e-12)
+
+
+@every_task
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"max_depth": 5},
+        {"min_samples_leaf": 0.004},
+        {"min_samples_split": 200, "min_samples_leaf": 20},
+        {"max_leaf_nodes": 60, "min_samples_leaf": 20},
+        {"min_impurity_decrease": 0.002, "min_samples_leaf": 20},
+    ],
+    ids=lambda limits: next(iter(limits)),
+)
+def test_parameters_mean_what_they_do_in_scikit_learn(task, limits):
+    """Nodes stay large, since tied splits in small ones make correct trees disagree."""
+    X, y, weights = problem(task, 4000, 250, 5)
+    ours = tree_for(task, **limits).fit(X, y, weights)
+    theirs = tree_for(task, sklearn.tree, **limits).fit(X, y, weights)
+    method = "predict_proba" if hasattr(ours, "classes_") else "predict"
+    answers = [np.hstack(getattr(model, method)(X)) for model in (ours, theirs)]
+    assert_allclose(*answers, atol=1e-9)
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+
+
+def test_many_best_first_leaves_match_scikit_learn():
+    X, y, weights = problem("regression", 12_000, 250)
+    limits = {"max_leaf_nodes": 1300, "min_samples_leaf": 5}
+    ours = tree_for("regression", **limits).fit(X, y, weights)
+    theirs = tree_for("regression", sklearn.tree, **limits).fit(X, y, weights)
+    assert ours.get_n_leaves() == 1300
+    assert ours.get_depth() == theirs.get_depth()
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("task", ["regression", "many_classes"])
+def test_a_tree_depends_on_its_rows_and_not_on_their_positions(task):
+    """The table is large enough for the grower to copy codes, and then copy the copy."""
+    X, y, weights = problem(task, 150_000, 250, 64)
+    y, rows = y - y.min(), np.arange(0, len(X), 8)
+    n_classes = () if task == "regression" else (int(y.max()) + 1,)
+    binned, model = bin_features(X), tree_for(task, max_features=40, min_samples_leaf=2)
+    whole = model.grower(binned, n_classes).grow(y, weights[rows], rows, seed=3)
+    part = model.grower(binned.take_rows(rows), n_classes).grow(y[rows], weights[rows], seed=3)
+    for name in "links", "features", "thresholds", "missing_left", "values":
+        assert_array_equal(getattr(whole, name), getattr(part, name))
+    reached = PackedTrees([whole]).apply(X[rows])[:, 0]
+    assert_array_equal(np.bincount(reached), whole.n_rows)
+
+
+def test_growing_reports_the_leaf_of_every_row():
+    X, y, weights = problem("regression", 500, 20)
+    weights[::3] = 0
+    leaves = np.empty(len(X), np.int32)
+    tree = (
+        tree_for("regression", max_depth=4).grower(bin_features(X)).grow(y, weights, leaves=leaves)
+    )
+    assert_array_equal(leaves, PackedTrees([tree]).apply(X)[:, 0])
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1, 1e9), (1e-200, 0), (1e200, 0)])
+@pytest.mark.parametrize("task", ["regression", "two_outputs"])
+def test_scale_and_offset_change_nothing(task, scale, offset):
+    X, y, _ = problem(task, 2000, 1000)
+    y = np.round(y * 1024) / 1024  # So that adding the offset rounds nothing.
+    plain = tree_for(task).fit(X, y)
+    moved = tree_for(task).fit(X * scale + offset, y * scale + offset)
+    assert_array_equal(moved.tree_.feature, plain.tree_.feature)
+    assert_allclose(
+        (moved.predict(X * scale + offset) - offset) / scale, plain.predict(X), atol=1e-6
+    )
+    assert_allclose(moved.feature_importances_, plain.feature_importances_, atol=1e-6)
+
+
+@every_task
+@pytest.mark.parametrize("scale", [1e-300, 1e305])
+def test_the_scale_of_the_weights_changes_nothing(task, scale):
+    X, y, weights = problem(task, 300, 20)
+    plain, scaled = (tree_for(task, max_depth=3).fit(X, y, weights * s) for s in (1, scale))
+    assert_allclose(scaled.predict(X), plain.predict(X))
+
+
+@pytest.mark.parametrize("spoiled", ["weights", "targets"])
+def test_a_dominant_row_does_not_drown_the_others(spoiled):
+    """Subtracting histograms would leave only its rounding errors."""
+    X, y, weights = problem("regression", 5000, 50)
+    X[0, 0], y[0] = 99, 1e14 if spoiled == "targets" else 1e6
+    weights[0] = 1e9 if spoiled == "weights" else 1
+    with_it = tree_for("regression", max_depth=4).fit(X, y, weights)
+    without = tree_for("regression", max_depth=3).fit(X[1:], y[1:], weights[1:])
+    assert_allclose(with_it.predict(X[1:]), without.predict(X[1:]))
+
+
+def test_features_are_drawn_until_one_splits():
+    X = np.zeros((50, 200))
+    X[:, 137] = y = np.arange(50)
+    assert_array_equal(DecisionTreeRegressor(max_features=1).fit(X, y).predict(X), y)
+
+
+def test_features_are_drawn_evenly():
+    X, y, _ = problem("regression", 50, 20, 6)
+    grower = DecisionTreeRegressor(max_features=1, max_depth=1).grower(bin_features(X))
+    counts = np.bincount([grower.grow(y, seed=seed).features[0] for seed in range(1200)])
+    assert abs(counts - 200).max() < 50
+
+
+def test_unseen_missing_values_follow_the_larger_side():
+    X = np.arange(10.0)[:, None]
+    for cut in 2, 7:
+        model = DecisionTreeClassifier().fit(X, X[:, 0] > cut)
+        assert model.predict([[np.nan]])[0] == (cut == 2)

@@ -1,0 +1,59 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastens import RandomForestClassifier
+from fastens.tree import packed
+from fastens.tree.bins import bin_features
+from fastens.tree.packed import PackedTrees
+from tests.naive import trees as naive
+
+
+def fitted(n_classes=3, offset=0, **parameters):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 4)) + offset
+    y = rng.integers(n_classes, size=len(X))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, RandomForestClassifier(4, random_state=0, **parameters).fit(X, y).estimators_
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("depth", [2, 7, None])
+@pytest.mark.parametrize("offset", [0, 1e7])
+@pytest.mark.parametrize("setting", [{}, {"_LINKS": 1}, {"_CACHED_NODES": 0, "_CHUNK_CELLS": 999}])
+def test_rows_reach_the_right_leaves_even_beside_a_threshold(
+    monkeypatch, dtype, depth, offset, setting
+):
+    for name, value in setting.items():
+        monkeypatch.setattr(packed, name, value)
+    X, members = fitted(max_depth=depth, offset=offset)
+    thresholds = members[0].structure_.thresholds[:60]
+    near = thresholds[np.isfinite(thresholds)].astype(dtype)
+    near = np.r_[near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf), np.finfo(dtype).max]
+    X = np.r_[X.astype(dtype), np.random.default_rng(0).choice(near.astype(dtype), (1000, 4))]
+    expected = np.column_stack([naive.leaves(member.tree_, X) for member in members])
+    trees = PackedTrees([member.structure_ for member in members])
+    assert_array_equal(trees.nodes(X), expected)
+    assert_array_equal(trees.nodes(X[-3:]), expected[-3:])
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 5, 6])
+def test_sums_add_the_wanted_leaves_in_tree_order(n_classes):
+    X, members = fitted(n_classes, min_samples_split=4)
+    trees = PackedTrees([member.structure_ for member in members])
+    terms = np.array(
+        [t.leaf_values()[at] for t, at in zip(trees.trees, trees.apply(X).T, strict=True)]
+    )
+    wanted = np.random.default_rng(0).random(terms.shape[:2]) < 0.4
+    assert_array_equal(trees.sum(X), sum(terms))
+    assert_array_equal(trees.sum(X, wanted), sum(terms * wanted[..., None]))
+    assert_array_equal(trees.sum(bin_features(X)), sum(terms))
+
+
+def test_predicting_does_not_enlarge_the_pickle():
+    X, (member, *_) = fitted()
+    before = len(pickle.dumps(member))
+    member.predict(X), member.tree_
+    assert len(pickle.dumps(member)) == before

@@ -40,8 +40,9 @@ class _Forest(MultiOutputMixin, BaseBagging):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` as the parameters."""
-        vars(self).update(arguments)
-        del vars(self)["self"]
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _make_learner(self, ballot: Ballot) -> TreeLearner:
         for name, absent in (("ccp_alpha", 0), ("monotonic_cst", None)):

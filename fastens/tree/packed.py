@@ -66,7 +66,7 @@ class PackedTrees:
         out, work = np.zeros((n_rows, width)), np.empty(WORK_SHAPE, np.uint32)
         large = len(forest.nodes) > n_trees * _CACHED_NODES
         block = n_rows if large else min(n_rows, 4 * BATCH)
-        transposes = not large and wanted is None and n_rows >= 32 and n_features < 3 * n_trees
+        transposes = not large and wanted is None and n_rows >= 32 and n_features < 5 * n_trees
         chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // n_trees))
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()

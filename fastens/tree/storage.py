@@ -46,9 +46,14 @@ def split_trees(
         require(len(arrays[name]) == lengths.sum(), name)
     require(len(arrays["entropy"]) == len(arrays["needs_float64"]) == len(n_leaves), "n_leaves")
     _check_numbers(arrays, n_features, n_classes, n_outputs)
-    parts = [np.split(arrays[name], np.cumsum(sizes[name])[:-1]) for name in _KINDS]
-    flags = zip(arrays["entropy"].tolist(), arrays["needs_float64"].tolist(), strict=True)
-    trees = [Tree(*part, n_classes, *flag) for *part, flag in zip(*parts, flags, strict=True)]
+    parts: dict[str, Any] = {
+        name: np.split(arrays[name], np.cumsum(sizes[name])[:-1]) for name in _KINDS
+    }
+    parts |= {name: arrays[name].tolist() for name in ("entropy", "needs_float64")}
+    trees = [
+        Tree(n_classes=n_classes, **{name: part[index] for name, part in parts.items()})
+        for index in range(len(n_leaves))
+    ]
     for tree in trees:
         _check_links(tree.links.astype(np.int64))
     return trees

@@ -36,16 +36,16 @@ def test_codes_count_the_edges_below_and_few_values_stay_apart(X, max_bins):
 def test_bins_are_even_in_the_middle_and_fine_in_both_tails(n_rows):
     counts = np.bincount(bin_features(np.arange(float(n_rows))[:, None]).codes[0])[1:]
     assert len(counts) >= 250
-    assert counts.max() <= n_rows / 120 + 1
+    assert counts.max() <= n_rows / 110 + 1
     for tail in counts, counts[::-1]:
-        assert (tail[1:] <= 0.15 * np.cumsum(tail)[:-1] + 2).all()
+        assert (tail[1:] <= 0.12 * np.cumsum(tail)[:-1] + 2).all()
 
 
 @pytest.mark.parametrize("max_bins", [2, 3, 8, 32])
 def test_few_bins_stay_useful(max_bins):
     counts = np.bincount(bin_features(np.arange(1e4)[:, None], max_bins=max_bins).codes[0])[1:]
     assert len(counts) == max_bins
-    assert counts.max() <= 2 * 1e4 / max_bins
+    assert counts.max() <= 1e4 / (0.4 * max_bins)  # The tails take at most 60% of the bins.
 
 
 def test_a_common_value_gets_a_bin_of_its_own():

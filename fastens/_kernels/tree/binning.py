@@ -55,8 +55,8 @@ def _spread_ranks(n: int, ranks: NDArray) -> None:
 
     A rare event at a feature's extreme then gets bins of its own, whatever its rarity.
     """
-    growth = min(36.0 / len(ranks), 1.0)
-    n_growing = max(len(ranks) // 4 - 1 / growth, 0.0)  # Each tail gets a quarter of the ranks.
+    growth = min(29.0 / len(ranks), 1.0)
+    n_growing = max(0.3 * len(ranks) - 1 / growth - 1, 0.0)  # A tail gets at most 30%.
     least_step = max(n / (len(ranks) + 1) / (1 + growth) ** n_growing, 1.0)
     low, high = 0, len(ranks) - 1
     rank = 0.0

@@ -13,6 +13,8 @@ from fastens._kernels.jit import Kernel, kernel, subroutine
 
 routine = subroutine(_nrt=False)
 inlined = subroutine(_nrt=False, forceinline=True)
+# Compiled only inside its caller, which saves seconds: an inlined function is also compiled alone.
+pasted = subroutine(inline="always")
 
 
 def for_each_float(

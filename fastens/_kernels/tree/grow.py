@@ -9,7 +9,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, writes
-from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.declare import inlined, pasted, routine
 from fastens._kernels.tree.layout import (
     BAG,
     CELL,
@@ -56,9 +56,9 @@ def _push(pending: NDArray, progress: Any, best_first: bool) -> None:
 def _pop(pending: NDArray, progress: Any, best_first: bool) -> None:
     """Move the next node to just past the end of `pending`."""
     progress.n_pending -= 1
-    i, n = 0, progress.n_pending
+    i, n = np.int64(0), progress.n_pending
     if best_first:
-        _swap(pending, 0, n)
+        _swap(pending, i, n)
     while best_first and 2 * i + 1 < n:
         child = 2 * i + 1
         child += child + 1 < n and pending[child + 1].priority > pending[child].priority
@@ -118,13 +118,13 @@ def _copy_codes(table: Table, rows: NDArray, copies: NDArray, node: Any) -> None
     node.copy, node.stride = at, n
 
 
-@inlined
+@pasted
 def _subtract_sibling(table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any) -> None:
     """Fill the smaller child's slot, and leave the rest of the parent's to the larger."""
     cells, n_features = scratch.cells, len(scratch.features)
     smaller.slot = larger.slot + 1
-    for position in range(n_features):
-        if position % GROUP == 0:
+    for position in range(larger.n_constant, n_features):
+        if (position - larger.n_constant) % GROUP == 0:
             fill_scalar(table, bag, scratch, smaller, position, min(GROUP, n_features - position))
         whole = unsigned(histogram_start(scratch, larger.slot, position))
         part = unsigned(histogram_start(scratch, smaller.slot, position))
@@ -132,7 +132,7 @@ def _subtract_sibling(table: Table, bag: Bag, scratch: Scratch, larger: Any, sma
             cells[whole + i] -= cells[part + i]
 
 
-@inlined
+@pasted
 def _split(
     table: Table, bag: Bag, scratch: Scratch, grown: Grown, rules: Any, progress: Any
 ) -> None:
@@ -235,7 +235,7 @@ def grow(
             node.searched, node.priority = True, node.gain * node.weight
             splits = node.gain >= 0 and node.priority >= rules.min_gain
             if splits and rules.best_first:
-                _push(grown.pending, progress, True)
+                _push(grown.pending, progress, rules.best_first)
                 continue
         if splits:
             _split(table, bag, scratch, grown, rules, progress)

@@ -27,9 +27,11 @@ PROGRESS = record(i8="n_pending n_splits n_leaves n_mixed n_random work most_row
 # features wait (or -1), summed around `centre`; `noise_*` is the size of their rounding errors.
 # Its `mean` counts from `origin`, one of its targets, so that an offset in y costs no precision.
 # Its rows index the codes at `copy` in `copies` (or -1, the originals), `stride` to a feature.
+# The first `n_constant` of the scratch `features` are known not to vary in it.
 # Its split sends codes up to `cut` left, except that code 0 goes right unless `missing_left`.
 NODE = record(
-    i8="number start stop depth slot copy stride searched feature cut missing_left saw_missing",
+    i8="number start stop depth slot copy stride n_constant searched "
+    "feature cut missing_left saw_missing",
     f8="weight origin mean impurity centre noise_weight noise_spread gain priority",
 )
 SPLIT = record(f8="threshold", i4="feature", bool="missing_left")

@@ -62,7 +62,7 @@ def pack(
     head.root = root
     depths[0] = head.depth = head.n_tops = steps = rows = 0
     for number in range(len(links)):
-        link, at, depth = np.int64(links[number]), root + number, np.int64(depths[number])
+        link, at, depth = links[number], root + number, depths[number]
         if link >= 0:
             left, threshold = 2 * link + 1, thresholds[link]
             rule = (not missing_left[link]) << (forest.bits - 1) | features[link]

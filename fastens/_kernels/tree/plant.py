@@ -35,7 +35,7 @@ def fill_bag(targets: NDArray, rows: NDArray, weights: NDArray, bag: Bag) -> Any
         for i in range(n_heavy):
             bag.targets[i] = targets[bag.rows[i], output]
         for i in range(n_heavy):
-            peak = max(peak, np.float64(abs(bag.targets[i])).view(np.int64))
+            peak = max(peak, int(np.float64(abs(bag.targets[i])).view(np.int64)))
     total = 0.0
     for i in range(n_heavy):
         total += bag.weights[i]
@@ -51,7 +51,7 @@ def plant(
     progress, root = all_progress[0], pending[0]
     progress.n_splits = progress.n_leaves = progress.n_mixed = progress.n_random = 0
     progress.n_pending = progress.most_rows = progress.most_weight = 1
-    root.number = root.start = root.depth = root.searched = 0
+    root.number = root.start = root.depth = root.n_constant = root.searched = 0
     root.stop, root.slot, root.copy, root.stride = n_rows, slot, -1, stride
     for feature in range(len(features)):
         features[feature] = feature

@@ -67,7 +67,7 @@ def _find_leaves(x: NDArray, forest: Forest, tree: int, work: NDArray, n: int, d
             reached[lane] = at
             ats[n_kept], offsets[n_kept], lanes[n_kept] = at, offset, lane
             n_kept += unsigned(at != (lefts[at] if len(lefts) else np.uint32(nodes[at]) >> shift))
-        n = np.int64(n_kept)
+        n = int(np.int64(n_kept))
         _advance(x, forest, root, work, n, _LATER_STEPS)
     return _REACHED
 

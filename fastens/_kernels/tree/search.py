@@ -12,7 +12,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.random import random_below
-from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.declare import inlined, pasted, routine
 from fastens._kernels.tree.layout import CELL, GROUP, LEFT, TERM, TOTAL, Bag, Scratch, Table
 from fastens._kernels.tree.sums import (
     column_of,
@@ -31,7 +31,7 @@ _BASE = 1 / 16  # Of the impurity, added to gains so that rounding errors near 0
 
 @inlined
 def _merit(gain: float, position: int) -> int:
-    bits = np.float64(gain).view(np.int64)
+    bits = int(np.float64(gain).view(np.int64))
     return ((bits + 0x8000) | _POSITION) - position
 
 
@@ -191,19 +191,19 @@ def _choose(node: Any, feature: int, low: int, high: int, missing: bool, first: 
     node.missing_left = first == 0
 
 
-@inlined
+@pasted
 def _try_rows(
     table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, feature: int
-) -> None:
+) -> bool:
+    """Improve the node's split from the sorted rows. Returns whether the feature varies."""
     order, n = scratch.order, node.stop - node.start
     sort_rows(column_of(table, node, feature), bag.rows, scratch, node)
     if order[0] >> 16 == order[n - 1] >> 16:
-        return
+        return False
     missing = order[0] <= _POSITION
-    first = 0
-    for _ in range(
-        1 + missing
-    ):  # Missing rows sort first: a sweep that skips them sends them right.
+    first = np.int64(0)  # Numba would compile the sweeps again for a literal.
+    # Missing rows sort first, so a second sweep that skips them sends them right.
+    for _ in range(1 + missing):
         if rules.scalar:
             merit = _sweep_scalar_rows(bag, order, rules, node, first)
         else:
@@ -215,12 +215,14 @@ def _try_rows(
             _choose(node, feature, order[j] >> 16, order[j + 1] >> 16, missing, first)
         while order[first] <= _POSITION:
             first += 1
+    return True
 
 
-@inlined
+@pasted
 def _try_bins(
     table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, position: int
-) -> None:
+) -> bool:
+    """Improve the node's split from a histogram. Returns whether the feature varies."""
     feature = scratch.features[position]
     cells, n_codes = scratch.cells, table.n_codes[feature]
     if rules.scalar:
@@ -228,12 +230,19 @@ def _try_bins(
     else:
         start, width = 0, 2 + rules.n_channels
         fill_channels(table, bag, scratch, rules, node, feature)
-    missing = cells[start] > 0
+    lowest = 0
+    while cells[unsigned(start + lowest * width)] == 0:
+        lowest += 1
+    if cells[unsigned(start + lowest * width)] == node.stop - node.start:
+        return False
+    missing = lowest == 0
     for first in range(1 + missing):
         if rules.scalar:
-            merit = _sweep_scalar_bins(cells, start, rules, node, first, n_codes)
+            merit = _sweep_scalar_bins(cells, start, rules, node, lowest + first, n_codes)
         else:
-            merit = _sweep_channel_bins(cells, scratch.channels, rules, node, first, n_codes)
+            merit = _sweep_channel_bins(
+                cells, scratch.channels, rules, node, lowest + first, n_codes
+            )
         if _improves(node, merit):
             low = ~merit & _POSITION
             high = low + 1
@@ -242,6 +251,7 @@ def _try_bins(
             while cells[start + high * width] == 0:
                 high += 1
             _choose(node, feature, low, high, missing, first)
+    return True
 
 
 @inlined
@@ -257,6 +267,26 @@ def _has_histograms(node: Any) -> bool:
 
 
 @inlined
+def _draw_below(rules: Any, progress: Any, n: int) -> int:
+    progress.n_random += 1
+    return random_below(rules.seed, progress.n_random, n)
+
+
+@inlined
+def _count_draws(rules: Any, progress: Any, node: Any, n_features: int) -> int:
+    """How many of `max_features` draws miss the features that are known to be constant."""
+    if node.stop - node.start == 2:
+        return 1  # All splits of two rows are equal.
+    n_open = n_features - node.n_constant
+    if node.n_constant == 0 or rules.max_features == n_features:
+        return min(rules.max_features, n_open)
+    n_hits = 0
+    for draw in range(rules.max_features):
+        n_hits += _draw_below(rules, progress, n_features - draw) < n_open - n_hits
+    return n_hits
+
+
+@pasted
 def find_split(
     table: Table, bag: Bag, scratch: Scratch, rules: Any, progress: Any, node: Any
 ) -> None:
@@ -265,25 +295,28 @@ def find_split(
     Features are drawn beyond `max_features` for as long as none has given a split.
     """
     features, n = scratch.features, node.stop - node.start
-    wanted = 1 if n == 2 else rules.max_features  # All splits of two rows are equal.
     sorts = n < rules.sort_below and node.slot < 0
     fills = rules.scalar and not sorts and not _has_histograms(node)
     node.gain = -1.0
-    n_drawn = position = 0
+    drawn = position = node.n_constant
+    wanted = position + _count_draws(rules, progress, node, len(features))
     while position < len(features) and (position < wanted or node.gain < 0):
-        if position == n_drawn:
-            n_drawn = max(position + 1, min(position + GROUP, wanted))
-            for k in range(position, n_drawn):
-                other = unsigned(k + random_below(rules.seed, progress.n_random, len(features) - k))
+        if position == drawn:
+            drawn = max(position + 1, min(position + GROUP, wanted))
+            for k in range(position, drawn):
+                other = unsigned(k + _draw_below(rules, progress, len(features) - k))
                 features[k], features[other] = features[other], features[k]
-                progress.n_random += 1
             if fills:
-                fill_scalar(table, bag, scratch, node, position, n_drawn - position)
+                fill_scalar(table, bag, scratch, node, position, drawn - position)
+        feature = features[position]
         if sorts:
-            _try_rows(table, bag, scratch, rules, node, features[position])
+            varies = _try_rows(table, bag, scratch, rules, node, feature)
         else:
-            _try_bins(table, bag, scratch, rules, node, position)
+            varies = _try_bins(table, bag, scratch, rules, node, position)
+        if not (varies or rules.best_first):  # Only depth first are the ancestors' lists kept.
+            features[position], features[node.n_constant] = features[node.n_constant], feature
+            node.n_constant += 1
         position += 1
-    progress.work += n * position
+        progress.work += n
     if node.gain >= 0:
         node.gain = max(node.gain - node.impurity * _BASE, 0.0)

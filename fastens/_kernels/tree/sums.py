@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import subroutine
 from fastens._kernels.tree.binning import N_CODES
-from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.declare import inlined, pasted, routine
 from fastens._kernels.tree.layout import (
     CELL,
     CENTRE,
@@ -25,7 +25,7 @@ from fastens._kernels.tree.vectors import KEY_LANES, add_to_cell, count_below
 HISTOGRAM = N_CODES * CELL
 
 
-@subroutine(inline="always")
+@pasted
 def column_of(table: Table, node: Any, feature: int) -> NDArray:
     """The codes that the node's rows index."""
     if node.copy < 0:
@@ -181,6 +181,6 @@ def sort_rows(column: NDArray, rows: NDArray, scratch: Scratch, node: Any) -> No
     for code in range(N_CODES):
         tally[code], below = below, below + tally[code]
     for j in range(n):
-        code = unsigned(keys[j] >> 16)
-        order[tally[code]] = keys[j]
-        tally[code] += 1
+        bucket = unsigned(keys[j] >> 16)
+        order[tally[bucket]] = keys[j]
+        tally[bucket] += 1

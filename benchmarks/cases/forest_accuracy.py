@@ -1,0 +1,100 @@
+"""Whether binning costs accuracy: our forests' held-out scores less scikit-learn's.
+
+The small data sets are split many times, since one split's noise exceeds the tolerance.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+from sklearn import datasets, ensemble
+from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit, cross_validate
+
+from benchmarks.case import Gauge
+
+TOLERANCES = {"accuracy": 0.005, "roc_auc_ovr": 0.005, "r2": 0.01}
+METRICS = {"accuracy": "accuracy", "roc_auc_ovr": "AUC", "r2": "R²"}
+
+
+def bundled(name, n_splits):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    return X, y, ShuffleSplit(n_splits, test_size=0.3, random_state=0)
+
+
+def ecb(target):
+    from fastens.datasets import load_ecb_panel
+
+    panel = load_ecb_panel()
+    y = panel.y if target == "direction" else abs(panel.returns)
+    return np.asarray(panel.X), np.asarray(y), TimeSeriesSplit(4, gap=126, max_train_size=10_000)
+
+
+def heavy_tailed(classes):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(2.5, (20_000, 8))
+    y = X[:, 0] + np.tanh(X[:, 1]) * X[:, 2] + abs(X[:, 3]) + rng.standard_t(3, len(X))
+    return X, y > 1 if classes else y, KFold(2)
+
+
+DATA = {
+    "iris": ("iris", partial(bundled, "iris", 40)),
+    "wine": ("wine", partial(bundled, "wine", 40)),
+    "breast_cancer": ("breast cancer", partial(bundled, "breast_cancer", 60)),
+    "digits": ("digits", partial(bundled, "digits", 5)),
+    "ecb_direction": ("ECB rates, direction", partial(ecb, "direction")),
+    "heavy_classes": ("heavy tails, classes", partial(heavy_tailed, True)),
+    "diabetes": ("diabetes", partial(bundled, "diabetes", 40)),
+    "ecb_size": ("ECB rates, size of the move", partial(ecb, "size")),
+    "heavy_regression": ("heavy tails, regression", partial(heavy_tailed, False)),
+}
+
+
+def metrics_of(name):
+    return ["r2"] if name in ("diabetes", "ecb_size", "heavy_regression") else list(METRICS)[:2]
+
+
+@cache
+def scores(name):
+    """Mean scores over the folds, ours and then scikit-learn's."""
+    import fastens
+
+    X, y, folds = DATA[name][1]()
+    kind = "RandomForestRegressor" if metrics_of(name) == ["r2"] else "RandomForestClassifier"
+    forests = (getattr(library, kind)(random_state=0, n_jobs=-1) for library in (fastens, ensemble))
+    return [cross_validate(forest, X, y, cv=folds, scoring=metrics_of(name)) for forest in forests]
+
+
+def lead(name, metric):
+    ours, theirs = (result[f"test_{metric}"].mean() for result in scores(name))
+    return ours - theirs
+
+
+def tail_recall():
+    from fastens import RandomForestClassifier
+
+    train, test = np.random.default_rng(0).standard_t(3, (2, 200_000, 10))
+    level = np.quantile(train[:, 0], 0.999)
+    forest = RandomForestClassifier(random_state=0).fit(train, train[:, 0] > level)
+    return forest.predict(test[test[:, 0] > level]).mean()
+
+
+CASES = [
+    *(
+        Gauge(
+            f"forest_accuracy_{name}_{metric}",
+            f"Default forest's held-out {METRICS[metric]} less scikit-learn's: {title}",
+            partial(lead, name, metric),
+            "difference",
+            at_least=-TOLERANCES[metric],
+        )
+        for name, (title, _) in DATA.items()
+        for metric in metrics_of(name)
+    ),
+    Gauge(
+        "forest_tail_recall",
+        "Forest's recall of a class defined by a feature's top 0.1%",
+        tail_recall,
+        "recall",
+        at_least=0.9,
+        quick=True,
+    ),
+]

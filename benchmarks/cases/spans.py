@@ -163,6 +163,16 @@ CASES = [
         shaped(lambda: np.zeros(10**5, int), lambda: np.full(10**5, 20)),
     ),
     against_choice(
+        "disjoint",
+        "100,000 disjoint labels",
+        shaped(lambda: 3 * np.arange(10**5), lambda: 3 * np.arange(10**5) + 1),
+    ),
+    against_choice(
+        "covered",
+        "100,000 labels, one covering all",
+        shaped(lambda: np.arange(10**5), lambda: np.append(10**5, np.arange(1, 10**5))),
+    ),
+    against_choice(
         "nested",
         "100,000 nested labels",
         shaped(lambda: np.arange(10**5), lambda: 2 * 10**5 - np.arange(10**5)),

@@ -27,6 +27,7 @@ class IndicatorBag:
 
     def __init__(self, ones: NDArray[np.bool_]) -> None:
         n_bars, self._n_columns = ones.shape
+        # A run of ones starts and stops where a column differs from the row above.
         flips = np.zeros((n_bars + 1, self._n_columns), bool)
         flips[:-1] = ones
         flips[1:] ^= ones
@@ -37,6 +38,7 @@ class IndicatorBag:
         runs_per_column = np.bincount(columns) // 2
         self._live = runs_per_column.nonzero()[0]
         runs_per_column = runs_per_column[self._live]
+        # One run a row, as (start, stop, live column): sorted by column, and then by start.
         by_column = np.empty((len(bars) // 2, 3), np.int64)
         by_column[:, :2] = bars[order].reshape(-1, 2)
         by_column[:, 2] = np.arange(len(self._live)).repeat(runs_per_column)

@@ -8,7 +8,7 @@ from pandas.tseries.frequencies import to_offset
 
 from fastens._checks.limits import MAX_PERIODS
 from fastens._checks.scalars import is_int
-from fastens.spans.times import Clock, Ticks
+from fastens.spans.times import Clock, Ticks, distinct
 
 LATEST = np.iinfo(np.int64).max
 
@@ -36,10 +36,10 @@ class Periods:
         self.keys, self._dated = ticks, False
         if self._day and not _within_a_day(offset):
             dates, time_of_day = np.divmod(self._local(ticks), self._day)
-            if offset is not None or len(_distinct(dates)) == len(_distinct(ticks)):
+            if offset is not None or len(distinct(dates)) == len(distinct(ticks)):
                 self.keys, self._dated = dates * self._day, True
                 self._closing_time = int(time_of_day.max())
-        observed = _distinct(self.keys)
+        observed = distinct(self.keys)
         ends = observed if period == "observed" else self._calendar(observed, offset)
         gap = int(np.median(np.diff(ends))) if len(ends) > 1 else 1
         self.ends = np.append(ends, _add(ends[-1:], gap))
@@ -64,13 +64,13 @@ class Periods:
         """When each key's period closes: at its last row, or at the usual time if it has none."""
         usual = self._from_local(keys + self._closing_time) if self._dated else keys
         following = np.searchsorted(self.keys, keys, side="right")
-        has_rows = np.searchsorted(self.ends, self.keys[following - 1]) == np.searchsorted(
-            self.ends, keys
-        )
+        period_of_latest_row = np.searchsorted(self.ends, self.keys[following - 1])
+        has_rows = period_of_latest_row == np.searchsorted(self.ends, keys)
         before_next_row = np.append(self._ticks - 1, LATEST)[following]
         return np.where(has_rows, self._ticks[following - 1], np.minimum(usual, before_next_row))
 
     def _calendar(self, observed: Ticks, offset: Any) -> Ticks:
+        """The ends of the periods that cover the `observed` keys, missing ones included."""
         if not self._day:
             return even_steps(int(observed[0]), int(observed[-1]), 1)
         if self._dated:
@@ -132,6 +132,7 @@ def _infer_offset(dates: pd.DatetimeIndex) -> Any:
         return pd.offsets.Day()
     months = np.diff(dates.to_numpy("M8[M]").view(np.int64))
     spacing = int(np.gcd.reduce(days))
+    # One date a month, unless they are a fixed number of weeks or of 30 days apart.
     if days.min() >= 26 and months.all() and spacing % 7 and spacing % 30:
         month = pd.offsets.MonthBegin if (dates.day == 1).all() else pd.offsets.MonthEnd
         return month(int(np.gcd.reduce(months)))
@@ -145,12 +146,9 @@ def _within_a_day(offset: Any) -> bool:
 
 
 def _covering(observed: Ticks, anchor: int, length: int) -> Ticks:
+    """Ends of periods of `length`, one of them at `anchor`, that cover the `observed` times."""
     first = int(observed[0])
     return even_steps(first + (anchor - first) % length, int(observed[-1]) + length - 1, length)
-
-
-def _distinct(ordered: Ticks) -> Ticks:
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
 
 
 def _add(ticks: Ticks, amount: int) -> Ticks:

@@ -48,6 +48,9 @@ class Timeline:
     def take(self, rows: Rows) -> "Timeline":
         return Timeline(self.clock, self.start[rows], self.known[rows])
 
+    def never_knowing(self, rows: NDArray[np.bool_]) -> "Timeline":
+        return replace(self, known=np.where(rows, LATEST, self.known))
+
 
 @dataclass(frozen=True)
 class RollingPlan:
@@ -71,11 +74,11 @@ class RollingPlan:
 
     def forecasts(self) -> tuple[Rows, Rows]:
         """The number of the origin and the target row of every forecast, origin by origin."""
-        sizes = self.ranges[:, 3] - self.ranges[:, 2]
+        _, _, starts, stops = self.ranges.T
+        sizes = stops - starts
         folds = np.repeat(np.arange(len(self)), sizes)
-        return folds, self.order[
-            np.arange(len(folds)) + (self.ranges[:, 3] - sizes.cumsum())[folds]
-        ]
+        within_fold = np.arange(len(folds)) - (sizes.cumsum() - sizes)[folds]
+        return folds, self.order[starts[folds] + within_fold]
 
 
 class RollingSplit(SpanSplitter):
@@ -156,7 +159,8 @@ class RollingSplit(SpanSplitter):
             Only its length is used. Without spans or times, each row is a period.
         y : ignored
         groups : Spans, t1 Series or array-like of times, optional
-            Stands for `spans` or `times`, for scikit-learn's functions and searches.
+            Stands for `spans` or `times`, for scikit-learn's functions and searches. A Series
+            of integers is read as a `t1`, so pass integer times as an array.
         spans : Spans or t1 Series, optional
             When each row's label starts and ends.
         times : array-like of shape (n_rows,), optional
@@ -202,6 +206,7 @@ class RollingSplit(SpanSplitter):
             keys = periods.keys_of(origins)
         bounds = self._bounds(periods, keys)
         ranges = np.searchsorted(periods.keys, bounds, side="right").T
+        # From each row on, the earliest time at which any label is known.
         first_known = np.append(np.minimum.accumulate(known[::-1])[::-1], LATEST)
         trains, tests = first_known[ranges[:, 0]] <= origins, ranges[:, 2] < ranges[:, 3]
         if self.origins is None:
@@ -215,9 +220,12 @@ class RollingSplit(SpanSplitter):
         return RollingPlan(order, known, origins, ranges).only(trains & tests)
 
     def _timeline(self, X: Any, groups: Any, spans: Any, times: Any) -> Timeline:
+        n_rows = self._row_count(X)
         if spans is None and times is None:
-            spans, times = (groups, None) if _holds_spans(groups) else (None, groups)
-        n_rows = None if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
+            if _holds_spans(groups):
+                spans = as_spans(groups, n_rows, "groups")
+            else:
+                times = groups
         return Timeline.of(times, as_spans(spans, n_rows), n_rows)
 
     def _stepped_origins(self, periods: Periods, first_origin: int | None) -> Ticks:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from fastens._checks.rows import check_length, refuse_rows
 from fastens._checks.scalars import check_int, check_real, is_int
 from fastens.spans.returns import as_prices, attributed_returns, rows_by_column
 from fastens.spans.segments import Segments
-from fastens.spans.times import DURATIONS, MISSING, Ticks, parse_times, to_ticks
+from fastens.spans.times import DURATIONS, MISSING, Ticks, distinct, parse_times, to_ticks
 
 
 class Spans:
@@ -64,10 +64,13 @@ class Spans:
             self.n_bars = int(max(start.max(initial=-1), end.max(initial=-1))) + 1
             self.first, self.last = start, end
         else:
-            self._grid = _checked_bars(*grid) if grid else _distinct(start, end[~is_open])
+            if grid:
+                self._grid = _checked_bars(*grid)
+            else:
+                self._grid = distinct(np.sort(np.concatenate([start, end[~is_open]])))
             self.n_bars = len(self._grid)
-            self.first = np.searchsorted(self._grid, start)
-            self.last = np.searchsorted(self._grid, end, side="right") - 1
+            self.first = _search(self._grid, start, "left")
+            self.last = _search(self._grid, end, "right") - 1
         if is_open.any():
             self.last = np.where(is_open, self.n_bars - 1, self.last)
         refuse_rows("the label", self.last < self.first, "covers no bar")
@@ -227,8 +230,8 @@ class Spans:
         if not len(first):
             return np.zeros(len(self), bool)
         # Merge the held-out spans into disjoint windows. A block of time usually gives one.
-        order = np.argsort(first, kind="stable")
-        first, reach = first[order], np.maximum.accumulate(reach[order])
+        # Sorting the two ends apart keeps the bars that they cover.
+        first, reach = np.sort(first), np.sort(reach)
         breaks = np.flatnonzero(first[1:] > reach[:-1] + 1)
         met = (self.last >= first[0]) & (self.first <= reach[-1])
         if len(breaks):
@@ -288,7 +291,11 @@ def as_spans(value: Any, n_rows: int | None = None, name: str = "spans") -> Span
     if value is None:
         return None
     if isinstance(value, pd.Series):
-        value = Spans.from_t1(value)
+        try:
+            value = Spans.from_t1(value)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{name}, a Series of ends indexed by starts: {error}") from None
     if not isinstance(value, Spans):
         raise TypeError(
             f"{name} must be Spans or a pandas Series of ends indexed by starts, "
@@ -326,10 +333,13 @@ def _checked_bars(bars: Ticks) -> Ticks:
     return bars
 
 
-def _distinct(start: Ticks, end: Ticks) -> Ticks:
-    """Sorting is several times faster than the hashing in `numpy.unique`."""
-    times = np.sort(np.concatenate([start, end]))
-    return times[np.append(True, times[1:] != times[:-1])]
+def _search(grid: Ticks, times: Ticks, side: Literal["left", "right"]) -> NDArray[np.int64]:
+    """`searchsorted`. Shuffled times would miss the cache at every step, so they are sorted."""
+    if np.count_nonzero(times[1:] < times[:-1]) <= len(times) // 4:
+        return np.searchsorted(grid, times, side)
+    order, positions = np.argsort(times), np.empty(len(times), np.int64)
+    positions[order] = np.searchsorted(grid, times[order], side)
+    return positions
 
 
 def _as_rows(rows: Any) -> NDArray[Any] | slice:

@@ -46,7 +46,10 @@ class Clock:
     def duration(self, name: str, value: Any) -> int:
         """The whole ticks in the non-negative timedelta `value`."""
         if self.unit is None:
-            raise TypeError(f"{name} is a timedelta, but the times are integers; give a count")
+            raise TypeError(
+                f"{name} is a timedelta, but the times are integers or row numbers; give a count, "
+                "or pass timestamps as the times or spans"
+            )
         length = pd.Timedelta(value)
         if not length >= pd.Timedelta(0):
             raise ValueError(f"{name} must be a non-negative timedelta, got {value}")
@@ -98,6 +101,11 @@ def parse_times(name: str, values: Any) -> tuple[Clock, Ticks]:
     return Clock(index.unit, index.tz), index.asi8.copy()
 
 
+def distinct(ordered: Ticks) -> Ticks:
+    """Sorted ticks without repeats. Sorting first beats the hashing in `numpy.unique`."""
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
 def _as_index(name: str, values: Any) -> pd.Index:
     if not pd.api.types.is_list_like(values, allow_sets=False) or np.ndim(values) != 1:
         raise TypeError(f"{name} must be a one-dimensional sequence of times")
@@ -126,13 +134,12 @@ def _whole_numbers(name: str, numbers: NDArray[Any]) -> Ticks:
 
 
 def _timestamps(name: str, index: pd.Index) -> pd.DatetimeIndex:
-    options = {"format": "ISO8601"}
+    if index.dtype.kind == "M":
+        return pd.DatetimeIndex(index)
     try:
-        return pd.DatetimeIndex(
-            index if index.dtype.kind == "M" else pd.to_datetime(index, **options)
-        )
-    except (TypeError, ValueError):
-        instants = pd.to_datetime(index, utc=True, errors="coerce", **options)
+        return pd.DatetimeIndex(pd.to_datetime(index, format="ISO8601"))
+    except (TypeError, ValueError):  # Bad values or mixed zones, of which pandas 2 also warns.
+        instants = pd.to_datetime(index, utc=True, errors="coerce", format="ISO8601")
     present = ~index.isna()
     refuse_rows(name, present & instants.isna(), "is not a timestamp or ISO 8601 string", index)
     aware = np.array([pd.Timestamp(value).tzinfo is not None for value in index])

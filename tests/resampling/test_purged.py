@@ -127,3 +127,8 @@ def test_nested_search_purges_both_levels(route, as_t1):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_series_of_group_numbers_is_refused_for_what_it_is():
+    with pytest.raises(ValueError, match="groups, a Series of ends indexed by starts: end is"):
+        PurgedKFold(2).split(range(6), groups=pd.Series([0, 0, 0, 1, 1, 1]))

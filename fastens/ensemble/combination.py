@@ -40,9 +40,10 @@ def combination_weights(
         - "equal": ``1 / n_models`` each.
         - "grid": for two models, the best of 100 evenly spaced weights from 0 to 1.
         - "precision": proportional to ``1 / diag(S)``, the inverse mean squared error.
-        - "covariance": proportional to ``inv(S) @ 1``, after the diagonal of ``S`` is raised
-          by the share ``n_models / n_rows``. That shrinks the weights toward "precision" and
-          keeps them stable for near-duplicate models. They may be negative.
+        - "covariance": proportional to ``inv(S) @ 1``; they may be negative. Near-duplicate
+          models and few rows would make that unstable, so the diagonal of the errors'
+          correlation is raised until its least eigenvalue is ``n_models / n_rows`` (past 1,000
+          models, by that whole amount), which shrinks the weights toward "precision".
         - "simplex": the non-negative weights with the least squared error.
     sample_weight : array-like of shape (n_rows,), optional
         Weight of each row's squared error.
@@ -109,12 +110,20 @@ def weights_from_moments(
     if method == "grid":
         return _grid_weights(moments)
     norms = np.sqrt(squares)
-    ridge = len(norms) / n_rows if method == "covariance" else _TIE_RIDGE
-    correlation = moments / np.outer(norms, norms) + ridge * np.eye(len(norms))
+    correlation = moments / np.outer(norms, norms)
+    ridge = _shrinkage(correlation, n_rows) if method == "covariance" else _TIE_RIDGE
+    correlation += ridge * np.eye(len(norms))
     if method == "simplex" or non_negative:
         return _non_negative_weights(np.linalg.cholesky(correlation).T, norms)
     scales = norms.min() / norms
     return _normalised(scales * np.linalg.solve(correlation, scales))
+
+
+def _shrinkage(correlation: Floats, n_rows: int) -> float:
+    """What lifts the least eigenvalue to models / rows, below which noise gives large weights."""
+    n_models = len(correlation)
+    least = np.linalg.eigvalsh(correlation)[0] if n_models <= _MANY_MODELS else 0.0
+    return max(n_models / n_rows - float(least), 0.0)
 
 
 def _checked_errors(errors: Any, sample_weight: Any) -> tuple[Floats, Floats]:

@@ -26,7 +26,11 @@ def closed_form(moments):
 
 def shrunk_moments(errors):
     moments = errors.T @ errors / len(errors)
-    return moments + np.diag(moments.diagonal()) * errors.shape[1] / len(errors)
+    deviations = np.sqrt(moments.diagonal())
+    least = np.linalg.svd(errors / deviations, compute_uv=False)[-1] ** 2 / len(errors)
+    n_rows, n_models = errors.shape
+    ridge = n_models / n_rows - (least if n_models <= min(n_rows, 1000) else 0)
+    return moments + np.diag(moments.diagonal()) * max(ridge, 0)
 
 
 def solved_on_simplex(moments):
@@ -61,14 +65,12 @@ def test_covariance_matches_the_shrunk_closed_form(shape):
     assert_allclose(combination_weights(errors, "covariance"), expected, atol=1e-9)
 
 
-def test_covariance_approaches_the_textbook_weights_with_many_rows():
-    errors = correlated_errors(100_000, 4)
+@pytest.mark.parametrize("n_rows", [200, 100_000])
+def test_covariance_is_the_textbook_formula_where_that_is_stable(n_rows):
+    errors = correlated_errors(n_rows, 4)
     expected = closed_form(errors.T @ errors)
     assert expected.min() < 0
-    # A ridge moves the solution by at most its size times the condition number.
-    bound = 4 / 100_000 * np.linalg.cond(errors.T @ errors)
-    assert bound < 0.01
-    assert_allclose(combination_weights(errors, "covariance"), expected, atol=bound)
+    assert_allclose(combination_weights(errors, "covariance"), expected)
 
 
 @pytest.mark.parametrize("gap", [0, 1e-9, 1e-4, 1e-2, 1e-1])

@@ -136,6 +136,19 @@ def forest_stack(package):
     return contender
 
 
+def linear_stack(package):
+    def contender(data):
+        from importlib import import_module
+
+        from sklearn.linear_model import LogisticRegression, RidgeClassifier
+
+        members = [("logit", LogisticRegression()), ("ridge", RidgeClassifier())]
+        stack = import_module(package).StackingClassifier
+        return lambda: stack(members).fit(*data[:2])
+
+    return contender
+
+
 CASES = [
     Race(
         "precision-weights",
@@ -189,6 +202,15 @@ CASES = [
         classification(20_000),
         {OURS: forest_stack("fastens"), "scikit-learn": forest_stack("sklearn.ensemble")},
         target=10.0,
+        score=lambda data, model: model.score(*data[2:]),
+        metric="accuracy",
+    ),
+    Race(
+        "stack-linear-small",
+        "Stack of two scikit-learn linear models, whose fits take nearly all the time, 150 x 30",
+        classification(150),
+        {OURS: linear_stack("fastens"), "scikit-learn": linear_stack("sklearn.ensemble")},
+        target=None,
         score=lambda data, model: model.score(*data[2:]),
         metric="accuracy",
     ),

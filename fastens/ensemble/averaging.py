@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.dataset import Dataset
 from fastens.ensemble.combination import check_method, combination_weights
-from fastens.ensemble.named_members import NamedEnsemble, Outputs
+from fastens.ensemble.named_ensemble import NamedEnsemble, Outputs
 
 
 def averaged_method(member: Any) -> str:

@@ -22,12 +22,29 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.scalars import check_bool, check_choice
-from fastens._engine.dask_collections import lazy_on_dask
+from fastens._engine.dask_collections import computed, lazy_on_dask
 from fastens._engine.dataset import Dataset
 from fastens._engine.members import check_learner, predict_member
-from fastens.ensemble.named_members import NamedEnsemble, Outputs, fit_each
+from fastens._engine.partitions import Partitioned
+from fastens.ensemble.named_ensemble import NamedEnsemble, Outputs
+from fastens.ensemble.named_members import fit_each
 
 _METHODS = "predict_proba", "decision_function", "predict"
+
+
+def _side_by_side(predictions: NDArray[np.float64], X: Any) -> Any:
+    """The members' predictions, then X's columns."""
+    if isinstance(X, Partitioned):
+        import dask
+
+        join, width = dask.delayed(_side_by_side, pure=False), predictions.shape[1]
+        parts = list(map(join, np.split(predictions, np.cumsum(X.lengths)[:-1]), X.parts))
+        return Partitioned(parts, X.lengths, width + X.n_columns, 8 * (width + X.n_columns))
+    if sparse.issparse(X):
+        return sparse.hstack([predictions, X], format="csr")
+    if isinstance(X, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
+        X = X.to_numpy(np.float64, na_value=np.nan)
+    return np.column_stack([predictions, X])
 
 
 class _Stacking(TransformerMixin, NamedEnsemble):
@@ -81,13 +98,7 @@ class _Stacking(TransformerMixin, NamedEnsemble):
 
     def _stacked(self, outputs: Outputs, X: Any) -> Any:
         predictions = np.hstack(self._informative(outputs))
-        if not self._passes_features:
-            return predictions
-        if sparse.issparse(X):
-            return sparse.hstack([predictions, X], format="csr")
-        if isinstance(X, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
-            X = X.to_numpy(np.float64, na_value=np.nan)
-        return np.column_stack([predictions, X])
+        return _side_by_side(predictions, X) if self._passes_features else predictions
 
     def _top_features(self, X: Any) -> Any:
         X = self._checked_features(X)
@@ -95,7 +106,8 @@ class _Stacking(TransformerMixin, NamedEnsemble):
 
     def transform(self, X: Any) -> Any:
         """What the top learner sees: the members' predictions, then X if `passthrough`."""
-        return self._top_features(X)
+        features = self._top_features(X)
+        return computed(features.joined()) if isinstance(features, Partitioned) else features
 
     @lazy_on_dask
     def predict(self, X: Any) -> Any:

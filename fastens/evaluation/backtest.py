@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastens._engine.dask_collections import computed
 from fastens._engine.dataset import Dataset
 from fastens._engine.out_of_fold import fold_predictions
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import (
     encode_labels,
     make_dataset,
@@ -76,7 +77,8 @@ def rolling_backtest(
     assets : array-like of shape (n_rows,), optional
         In a panel, the series that each row belongs to.
     sample_weight : array-like of shape (n_rows,), optional
-        Weights for fitting and for the errors that `combine` reads.
+        Weights for fitting and for the errors that `combine` reads. A row of weight zero is
+        forecast, but never trains.
     n_jobs : int, optional
         Threads; all cores by default.
     verbose : int, default=0
@@ -115,7 +117,9 @@ def rolling_backtest(
             raise ValueError(f"assets must have shape ({len(data)},), got {assets.shape}")
     period = "calendar" if period is None else period
     splitter = RollingSplit(window, lead, horizon, step, expanding, origins=origins, period=period)
-    schedule = Schedule.of(splitter, timeline, observed, origin_weekday, target_weekday)
+    trainable = timeline if data.weights is None else timeline.never_knowing(data.weights == 0)
+    schedule = Schedule.of(splitter, trainable, observed, origin_weekday, target_weekday)
+    n_jobs = threads_for(models.values(), data.X, n_jobs, len(schedule.plan[-1].rows))
     predicted, weights = _forecast(models, methods, data, schedule, classifies, n_jobs, verbose)
 
     about = _describe(schedule, observed, assets)

@@ -220,3 +220,37 @@ def test_nested_ensembles_are_identical_on_any_backend(ensemble, client):
         assert_array_equal(results(None), serial)
         lazy = dask.array.from_array(X, chunks=(50, 3))
         assert_allclose(model.fit(lazy, y, spans=SPANS).predict(lazy).compute(), serial[3:])
+
+
+@pytest.mark.parametrize("spans", [None, SPANS])
+@pytest.mark.parametrize("cv", [3, RollingSplit(20, 1, 20, 20), "prefit"], ids=str)
+def test_a_dask_frame_gives_the_in_memory_stack(cv, spans):
+    import dask.dataframe
+
+    frame = pd.DataFrame(X, columns=list("abc"))
+    lazy = dask.dataframe.from_pandas(frame, npartitions=3)
+    members = [(name, clone(member).fit(frame, y)) for name, member in MEMBERS]
+    model = StackingRegressor(members, cv=cv, passthrough=True)
+    expected = model.fit(frame, y, spans=spans).predict(frame)
+    assert_allclose(model.fit(lazy, y, spans=spans).predict(frame), expected)
+    assert model.feature_names_in_.tolist() == list("abc")
+
+
+@pytest.mark.slow
+@either
+def test_bagged_members_take_more_data_than_a_worker_holds(ensemble, client, monkeypatch):
+    import dask.array
+
+    limit = min(worker["memory_limit"] for worker in client.scheduler_info()["workers"].values())
+    monkeypatch.setattr("fastens._engine.cluster.waves.ITEM_SHARE", X.nbytes / 2 / limit)
+    bagged = BaggingRegressor(Ridge(), n_estimators=2, max_samples=20, random_state=0)
+    lazy, model = dask.array.from_array(X, chunks=(50, 3)), ensemble([("bagged", bagged)], cv=2)
+    with use_dask(client):
+        predicted = model.fit(lazy, y, spans=SPANS).predict(X)
+    assert_allclose(predicted, model.fit(X, y, spans=SPANS).predict(X))
+
+
+def test_a_t1_given_as_groups_purges_a_number_of_folds():
+    days = pd.date_range("2024", periods=130)
+    t1, model = pd.Series(days[10:], days[:120]), WeightedAverageRegressor(MEMBERS)
+    assert_array_equal(model.fit(X, y, groups=t1).weights_, model.fit(X, y, spans=t1).weights_)

@@ -247,3 +247,10 @@ def test_identical_on_any_backend(client):
         for features in X, dask.array.from_array(X, chunks=(25, 1)):
             remote = rolling_backtest(models, features, y, **options)
             assert_frame_equal(remote, serial, check_exact=True)
+
+
+def test_origins_with_only_zero_weights_are_skipped():
+    weights = X[:, 0] >= 40
+    table = rolling_backtest(DummyRegressor(), X, y, times=DAYS, sample_weight=weights)
+    assert table["origin"].iloc[0] == DAYS[40]
+    assert_allclose(table["predicted"][:3], np.cumsum(y[40:43]) / [1, 2, 3])

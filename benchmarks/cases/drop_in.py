@@ -60,6 +60,20 @@ def purged_folds(library, data):
     return lambda: list(library.PurgedKFold(5, data.t1, 0.01).split(data.X))
 
 
+def fold_scores(library, data):
+    from sklearn.tree import DecisionTreeClassifier
+
+    cv, tree = library.PurgedKFold(3, data.t1), DecisionTreeClassifier(random_state=0)
+    return lambda: library.ml_cross_val_score(tree, data.X, data.y, cv)
+
+
+def fixed_horizon(n):
+    """mlfinpy's splitter raises on labels of unequal length."""
+    data = events(n)
+    data.t1 = pd.Series(data.close.index[3 : n + 3], data.t1.index)
+    return data
+
+
 def weighted_votes(library, data):
     X, y = data.X.to_numpy(), data.y.to_numpy()
     model = partial(library.BaggingClassifierAccuracy, 100, random_state=0)
@@ -97,6 +111,7 @@ def race(name, title, module, prepare, data, target=1, **options):
     return Race(f"drop-in-{name}", f"Drop-in {title}", data, contenders, target, **options)
 
 
+MLFINPY_FOLDS = "mlfinpy.cross_validation.cross_validation"
 ACCURACY = {"score": lambda _, result: result[0], "metric": "accuracy"}
 
 CASES = [
@@ -132,6 +147,13 @@ CASES = [
             ),
             ("purged-folds", "purged folds", "RiskLabAI.backtest.validation", purged_folds),
             ("weighted-votes", "weighted votes of 100 trees", "RiskLabAI.ensemble", weighted_votes),
+        ]
+    ),
+    *(
+        race(name, f"{title}, 200 labels", MLFINPY_FOLDS, prepare, partial(fixed_horizon, 200))
+        for name, title, prepare in [
+            ("mlfinpy-folds", "mlfinpy's purged folds", purged_folds),
+            ("fold-scores", "ml_cross_val_score of a scikit-learn tree", fold_scores),
         ]
     ),
     race(

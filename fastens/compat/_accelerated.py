@@ -13,6 +13,7 @@ import sklearn.tree
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import atomic_fit
 from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.estimators import BaseTree
@@ -75,9 +76,11 @@ class Accelerated:
         """The members, with fastens' trees turned into scikit-learn's."""
         if self._model is None:
             raise AttributeError(f"{type(self).__name__} has no estimators_ before it is fitted")
-        members = self._model.estimators_
-        self._exported = [m.to_sklearn() if isinstance(m, BaseTree) else m for m in members]
+        self._exported = self._export_members()
         return list(self._exported)
+
+    def _export_members(self) -> list[Any]:
+        return [m.to_sklearn() if isinstance(m, BaseTree) else m for m in self._model.estimators_]
 
     def _fit_counterpart(self: Any, X: Any, y: Any, sample_weight: Any) -> None:
         if "_counterpart" not in vars(type(self)):
@@ -91,7 +94,10 @@ class Accelerated:
         self._grows_trees = isinstance(parameters.get("estimator"), BaseTree | None)
         if self._is_too_sparse(X):
             raise ValueError("X is very sparse")
-        self._check_members(model.fit(self._checked(X, reset=True), y, sample_weight))
+        X = self._checked(X, reset=True)
+        if "n_jobs" in parameters:
+            model.n_jobs = threads_for([parameters.get("estimator")], X, self.n_jobs)
+        self._check_members(model.fit(X, y, sample_weight))
         self._model, self._exported = model, None
         for name in ("estimators_", *_SHARED_ATTRIBUTES):
             vars(self).pop(name, None)

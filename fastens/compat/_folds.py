@@ -14,6 +14,7 @@ from fastens._checks.scalars import check_real
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.members import Trainer, predict_member
 from fastens._engine.runner import run
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import encode_labels, make_dataset
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
@@ -62,22 +63,33 @@ def nth_start_from(starts: NDArray[np.int64], bars: Any, n: int) -> Any:
 
 
 def fold_scores(
-    estimator: Any, X: Any, y: Any, cv: Any, fit_weights: Any, score_weights: Any, metric: Any
+    estimator: Any,
+    X: Any,
+    y: Any,
+    cv: Any,
+    fit_weights: Any,
+    score_weights: Any,
+    metric: Any,
+    on_probabilities: bool | None = None,
 ) -> NDArray[np.float64]:
-    """`metric` on each fold's labels, or minus `log_loss` on its probabilities."""
+    """`metric` on each fold. `log_loss` is negated and, by default, alone gets probabilities."""
     data = make_dataset(X, y, fit_weights)
     score_weights = check_weights(score_weights, len(data), "the score weights")
-    classes = encode_labels(data.y.ravel())[0] if metric is log_loss else None
-    train = Trainer(estimator)
+    on_probabilities = metric is log_loss if on_probabilities is None else on_probabilities
+    classes = encode_labels(data.y.ravel())[0] if on_probabilities else None
+    train, method = Trainer(estimator), "predict_proba" if on_probabilities else "predict"
 
     def fit_and_score(data: Dataset, fold: Draw) -> float:
         test: Any = fold.held_out
         model, X, y = train(data, fold), take_rows(data.X, test), data.y[test]
         weights = {} if score_weights is None else {"sample_weight": score_weights[test]}
-        if classes is None:
-            return float(metric(y, predict_member(model, X), **weights))
-        chances = predict_member(model, X, "predict_proba", classes)
-        return -float(log_loss(y, chances, labels=classes, **weights))
+        predicted = predict_member(model, X, method, classes)
+        if metric is log_loss:
+            return -float(log_loss(y, predicted, labels=classes, **weights))
+        if predicted.shape[1:] == (2,) and on_probabilities:
+            predicted = predicted[:, 1]  # As scikit-learn's binary metrics take them.
+        return float(metric(y, predicted, **weights))
 
     plan = fold_plan(cv, data.X, data.y, classifier=is_classifier(estimator))
-    return np.array(run(fit_and_score, data, plan, unit="fold"))
+    n_jobs = threads_for([estimator], data.X, None)
+    return np.array(run(fit_and_score, data, plan, n_jobs=n_jobs, unit="fold"))

@@ -1,21 +1,24 @@
 """mlxtend's bias-variance decomposition, seed for seed."""
 
-import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.scalars import check_int
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import make_dataset
 from fastens.evaluation.bias_variance import decompose
+from fastens.evaluation.direct_linear import with_direct_solver
 from fastens.resampling.plan import Draw
 
 __all__ = ["bias_variance_decomp"]
 
 _LOSSES = {"0-1_loss": "0-1", "mse": "squared"}
-_LEAST_THREADED_CELLS = 20_000  # Smaller fits spend their time holding the GIL.
+_TREES = DecisionTreeClassifier, DecisionTreeRegressor
 
 
 def bias_variance_decomp(
@@ -37,22 +40,41 @@ def bias_variance_decomp(
         raise NotImplementedError(f"loss must be one of {list(_LOSSES)}, got {loss!r}")
     X_train, X_test = (X.to_numpy() if hasattr(X, "loc") else X for X in (X_train, X_test))
     train = make_dataset(X_train, y_train, fit_params.pop("sample_weight", None))
+    n_jobs = threads_for([estimator], train.X, None)
     if fit_params or not hasattr(estimator, "__sklearn_tags__"):
-        estimator = _WithFitParams(estimator, fit_params)
+        estimator = _WithParams(estimator, fit_params, {})
+    elif _is_plain_tree(estimator) and _plain_numbers(train.X) and _plain_numbers(X_test):
+        # A tree's input checks cost as much as a small fit, so they are made once.
+        train, X_test = replace(train, X=train.X.astype(np.float32)), X_test.astype(np.float32)
+        estimator = _WithParams(estimator, {"check_input": False}, {"check_input": False})
+    elif loss == "mse" and train.y.ndim == 1 and train.y.dtype == np.float64:
+        estimator = with_direct_solver(estimator)
     generator, n = np.random.RandomState(random_seed), len(train)
     rounds = range(check_int("num_rounds", num_rounds, 1, MAX_DRAWS // n))
     plan = [Draw(generator.randint(n, size=n).astype(np.int32)) for _ in rounds]
-    n_jobs = None if math.prod(train.X.shape) >= _LEAST_THREADED_CELLS else 1
     parts = decompose(estimator, train, plan, X_test, y_test, _LOSSES[loss], n_jobs=n_jobs)
     return parts.loss, parts.bias, parts.variance
 
 
-class _WithFitParams(BaseEstimator):
+def _is_plain_tree(estimator: Any) -> bool:
+    """The Poisson criterion has checks of its own."""
+    return type(estimator) in _TREES and estimator.criterion != "poisson"
+
+
+def _plain_numbers(X: Any) -> bool:
+    """Whether X is a dense table of numbers that are finite as float32."""
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or X.dtype.kind not in "biuf" or not X.size:
+        return False
+    return bool(np.abs(X, dtype=np.float64).max() <= np.finfo(np.float32).max)
+
+
+class _WithParams(BaseEstimator):
     """Any object with `fit` and `predict`, as an estimator. The runner copies it for each fit."""
 
-    def __init__(self, model: Any, fit_params: dict[str, Any]) -> None:
+    def __init__(self, model: Any, fit_params: Any, predict_params: Any) -> None:
         self.model = model
         self.fit_params = fit_params
+        self.predict_params = predict_params
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
@@ -60,4 +82,4 @@ class _WithFitParams(BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        return self.model.predict(X)
+        return self.model.predict(X, **self.predict_params)

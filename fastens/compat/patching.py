@@ -21,6 +21,7 @@ _ADAPTERS = {
     **{f"{name}.{part}": "mlfinpy" for name in ("mlfinpy", "mlfinlab") for part in _MLFIN_PACKAGES},
 }
 _LIBRARIES = {package.partition(".")[0] for package in _ADAPTERS}
+_REGISTERED = "purgedkfold"
 
 
 class _Patcher:
@@ -49,7 +50,9 @@ class _Patcher:
             for name, module in _modules(_LIBRARIES)
             if name == "sklearn.ensemble" or not _is_inside(name, {"sklearn"})
         ]
-        _rebind(targets, {id(original): ours for original, ours in self.swaps})
+        replacements = {id(original): ours for original, ours in self.swaps}
+        _rebind(targets, replacements)
+        _rebind_registry(replacements)
 
     def restore(self) -> None:
         # Two libraries can share an adapter, so each gets its own originals back.
@@ -57,6 +60,7 @@ class _Patcher:
             swaps = sorted(self.swaps, key=lambda swap: _is_inside(swap[0].__module__, {library}))
             modules = [module for _, module in _modules({library})]
             _rebind(modules, {id(ours): original for original, ours in swaps})
+        _rebind_registry({id(ours): original for original, ours in self.swaps})
         self.swaps.clear()
 
 
@@ -115,3 +119,13 @@ def _rebind(modules: list[ModuleType], replacements: dict[int, Any]) -> None:
     for module in modules:
         names = vars(module)
         names.update({k: replacements[id(v)] for k, v in names.items() if id(v) in replacements})
+
+
+def _rebind_registry(replacements: dict[int, Any]) -> None:
+    """RiskLabAI's registry of splitters keeps the class that it first looked up."""
+    registry = getattr(sys.modules.get("RiskLabAI.core"), "CROSS_VALIDATORS", None)
+    if registry is None or _REGISTERED not in registry or registry.is_lazy(_REGISTERED):
+        return
+    if replacement := replacements.get(id(registry.get(_REGISTERED))):
+        metadata = registry.metadata(_REGISTERED)
+        registry.register(_REGISTERED, replacement, metadata=metadata, override=True)

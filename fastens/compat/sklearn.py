@@ -15,7 +15,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastens.boosting import adaboost
 from fastens.compat._accelerated import Accelerated, faster_member
-from fastens.ensemble import bagging, forest
+from fastens.compat._seeded_bags import SeededForestClassifier, SeededForestRegressor
+from fastens.ensemble import bagging
 
 __all__ = [
     "AdaBoostClassifier",
@@ -72,6 +73,17 @@ class _Forest(_Bagged):
     def _finish_fit(self: Any) -> None:
         super()._finish_fit()
         self.estimator_ = clone(self.estimator)
+        # With a tree's seed, these are what scikit-learn and its add-ons redraw a bag from.
+        plan = self._model._plans[-1]
+        self._n_samples, self._sample_weight = plan.n_rows, plan.odds
+        self._n_samples_bootstrap = plan.bag_size if self.bootstrap else None
+
+    def _export_members(self) -> list[Any]:
+        trees = super()._export_members()
+        seeds = [seed for plan in self._model._plans for seed in plan.tree_seeds]
+        for tree, seed in zip(trees, seeds, strict=True):
+            tree.random_state = seed
+        return trees
 
 
 class _Bagging(_Bagged):
@@ -115,7 +127,7 @@ class _AdaBoost(Accelerated):
 class RandomForestClassifier(_Forest, _forest.RandomForestClassifier):
     """`sklearn.ensemble.RandomForestClassifier`, fitted by fastens where it can be."""
 
-    _counterpart = forest.RandomForestClassifier
+    _counterpart = SeededForestClassifier
 
     def predict_proba(self, X: Any) -> Any:
         """The trees' mean probabilities."""
@@ -125,7 +137,7 @@ class RandomForestClassifier(_Forest, _forest.RandomForestClassifier):
 class RandomForestRegressor(_Forest, _forest.RandomForestRegressor):
     """`sklearn.ensemble.RandomForestRegressor`, fitted by fastens where it can be."""
 
-    _counterpart = forest.RandomForestRegressor
+    _counterpart = SeededForestRegressor
 
     def predict(self, X: Any) -> Any:
         """The trees' mean prediction."""
@@ -153,11 +165,10 @@ class BaggingClassifier(_Bagging, _bagging.BaggingClassifier):
 
     def _check_members(self, model: Any) -> None:
         # scikit-learn's members see every class, if only at zero weight.
-        needs_all = hasattr(model.estimator, "decision_function")
+        learner = model.estimator
+        needs_all = hasattr(learner, "decision_function")
         for member in model.estimators_:
-            stands_in = isinstance(member, DummyClassifier) and type(model.estimator) is not type(
-                member
-            )
+            stands_in = type(member) is DummyClassifier and type(member) is not type(learner)
             if stands_in or (needs_all and len(member.classes_) < model.n_classes_):
                 raise ValueError("a bag lacks a class that its member needs")
 

@@ -20,6 +20,13 @@ LIBRARIES = {
     "RiskLabAI/__init__.py": "",
     "RiskLabAI/ensemble/__init__.py": "from .bagging_classifier_accuracy import *",
     "RiskLabAI/ensemble/bagging_classifier_accuracy.py": "def bagging_classifier_accuracy(): ...",
+    "RiskLabAI/core.py": """
+class Registry(dict):
+    def is_lazy(self, key): return False
+    def metadata(self, key): return {}
+    def register(self, key, obj, *, metadata, override): self[key] = obj
+CROSS_VALIDATORS = Registry()
+""",
     "RiskLabAI/backtest/__init__.py": "",
     "RiskLabAI/backtest/validation/__init__.py": "from .more import Combinatorial, PurgedKFold",
     "RiskLabAI/backtest/validation/folds.py": "class PurgedKFold: private = True",
@@ -76,6 +83,17 @@ def test_every_name_is_swapped_and_restored(libraries, imported_first):
     fastens.unpatch()
     assert not replaced_names()
     assert sys.meta_path == hooks
+
+
+@pytest.mark.parametrize("looked_up_first", [True, False])
+def test_the_registry_of_splitters_follows_the_patch(libraries, looked_up_first):
+    registry = import_module("RiskLabAI.core").CROSS_VALIDATORS
+    validation = import_module("RiskLabAI.backtest.validation")
+    if looked_up_first:
+        registry["purgedkfold"] = validation.PurgedKFold
+    with fastens.patch():
+        assert registry.setdefault("purgedkfold", validation.PurgedKFold) is risklabai.PurgedKFold
+    assert registry["purgedkfold"].private
 
 
 def test_only_the_outermost_block_unpatches():

@@ -16,7 +16,9 @@ RECORDED = json.loads(Path(__file__).with_name("recorded.json").read_text())
 
 
 def times(values):
-    return pd.Index(values) if isinstance(values[0], int) else pd.DatetimeIndex(values)
+    if isinstance(values[0], int):
+        return pd.Index(values)
+    return pd.DatetimeIndex(values).as_unit("us")  # The unit of the recordings.
 
 
 def calls(inputs):

@@ -160,3 +160,32 @@ def test_shap_explains_patched_and_exported_forests():
 def test_models_work_in_joblib_processes():
     model = ours.RandomForestClassifier(5, random_state=0)
     assert_array_equal(cross_val_score(model, X, Y, n_jobs=2), cross_val_score(model, X, Y))
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", "balanced_subsample", {0: 3}])
+@pytest.mark.parametrize("weights", [None, np.arange(150) % 4])
+def test_a_trees_seed_redraws_its_bag(class_weight, weights):
+    model = ours.RandomForestClassifier(2, max_samples=100, class_weight=class_weight)
+    model.set_params(warm_start=True).fit(X, Y, weights).set_params(n_estimators=4)
+    model.fit(X, Y, weights)
+    for tree, bag in zip(model, model.estimators_samples_, strict=True):
+        generator, odds = np.random.RandomState(tree.random_state), model._sample_weight
+        redrawn = generator.choice(150, 100, p=None if odds is None else odds / odds.sum())
+        assert_array_equal(np.sort(redrawn), bag)
+        assert tree.tree_.n_node_samples[0] == len(set(bag))
+        assert weights is None or weights[bag].all()
+
+
+def test_forests_draw_the_originals_bags():
+    patched, original = (
+        home.RandomForestRegressor(3, max_samples=0.5, random_state=4).fit(X, Y)
+        for home in (ours, sklearn.ensemble)
+    )
+    assert_array_equal(patched.estimators_samples_, np.sort(original.estimators_samples_))
+
+
+def test_out_of_bag_scores_do_not_leak_across_a_fallback():
+    noise = np.random.default_rng(0).integers(2, size=150)
+    model = ours.RandomForestClassifier(40, warm_start=True, random_state=0).fit(X, noise)
+    model.set_params(n_estimators=41, ccp_alpha=1e-9, oob_score=True).fit(X, noise)
+    assert model.oob_score_ < 0.65

@@ -31,9 +31,16 @@ def ml_cross_val_score(
     sample_weight_train: Any = None,
     sample_weight_score: Any = None,
     scoring: Any = log_loss,
+    require_proba: bool | None = None,
+    n_jobs_score: int = 1,
 ) -> NDArray[np.float64]:
-    """One score a fold. `log_loss` gets probabilities and is negated; other metrics get labels."""
-    return fold_scores(classifier, X, y, cv_gen, sample_weight_train, sample_weight_score, scoring)
+    """One score a fold. `log_loss` gets probabilities and is negated; other metrics get labels.
+
+    The last two arguments are mlfinlab's: `require_proba` chooses what the metric gets, and
+    `n_jobs_score` is not needed.
+    """
+    weights = sample_weight_train, sample_weight_score
+    return fold_scores(classifier, X, y, cv_gen, *weights, scoring, require_proba)
 
 
 class PurgedKFold(KFold):
@@ -106,7 +113,6 @@ class CombinatorialPurgedKFold(KFold):
         if self.pct_embargo is not None:
             return float(self.pct_embargo)
         first = spans[spans.first.argmin()]
-        length = (spans.bars[first.last[0]] - first.start[0]) * check_real(
-            "embargo", self.embargo, 0
-        )
+        first_length = spans.bars[first.last[0]] - first.start[0]
+        length = first_length * check_real("embargo", self.embargo, 0)
         return math.floor(length) if spans.clock.unit is None else length

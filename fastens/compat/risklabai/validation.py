@@ -68,16 +68,25 @@ class PurgedKFold:
     ) -> dict[Any, Any]:
         """Each row's out-of-fold prediction, as `{"Path 1": array}`."""
         if self.is_multiple_datasets:
+            weights, options = sample_weights or {}, (predict_probability, n_jobs)
             return {
                 asset: splitter.backtest_predictions(
-                    *(estimator[asset], data[asset], labels[asset]),
-                    *((sample_weights or {}).get(asset), predict_probability, n_jobs),
+                    estimator[asset], data[asset], labels[asset], weights.get(asset), *options
                 )
                 for asset, splitter in self._by_asset(data)
             }
         method = "predict_proba" if predict_probability else "predict"
-        options = {"cv": list(self.split(data)), "sample_weight": sample_weights, "n_jobs": n_jobs}
-        return {"Path 1": cross_val_predict(estimator, data, labels, method=method, **options)}
+        folds = list(self.split(data))
+        predicted = cross_val_predict(
+            estimator,
+            data,
+            labels,
+            cv=folds,
+            sample_weight=sample_weights,
+            method=method,
+            n_jobs=n_jobs,
+        )
+        return {"Path 1": predicted}
 
     def _by_asset(self, data: Any) -> list[tuple[Any, "PurgedKFold"]]:
         if not isinstance(data, dict):

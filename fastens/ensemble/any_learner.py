@@ -1,12 +1,12 @@
 """Bagging's members for any scikit-learn learner or Pipeline."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from fastens._checks.rows import refuse_cells, refuse_rows
@@ -16,6 +16,13 @@ from fastens._engine.runner import map_row_chunks, run_locally
 from fastens._threads.pool import raise_if_cancelled, thread_count
 from fastens.ensemble.kernel_svm import with_fast_kernel
 from fastens.ensemble.learner import Ballot
+from fastens.ensemble.linear_members import linear_sums
+from fastens.ensemble.member_inputs import (
+    needs_consecutive_classes,
+    needs_finite_numbers,
+    needs_frame,
+    takes_documents,
+)
 from fastens.resampling.plan import Draw
 
 # Members whose ballots are held at once when they, not the rows, are spread over threads.
@@ -29,17 +36,20 @@ class AnyLearner:
         self._trainer = Trainer(estimator, allow_one_class=True)
         self._ballot = ballot
         self._keeps_frames = False
-        self._needs_finite = _needs_finite_numbers(estimator)
+        self._needs_finite = needs_finite_numbers(estimator)
+        self._renumbers = ballot.n_classes is not None and needs_consecutive_classes(estimator)
 
     @property
     def takes_weights(self) -> bool:
         return self._trainer.takes_weights
 
     def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
-        is_frame = hasattr(X, "columns")
+        learner, is_frame = self._trainer.template, hasattr(X, "columns")
+        if len(X.shape) == 1 and np.asarray(X).dtype.kind in "OSTU" and takes_documents(learner):
+            validate_data(ensemble, np.empty((1, 1)), reset=reset, skip_check_array=True)
+            return np.asarray(X)
         if reset and is_frame:
-            # Pipelines may pick columns by name, and some learners read text or categories.
-            self._keeps_frames = isinstance(self._trainer.template, Pipeline) or not _numeric(X)
+            self._keeps_frames = needs_frame(learner, X)
         if is_frame and self._keeps_frames and count_rows(X):
             return validate_data(ensemble, X, reset=reset, skip_check_array=True)
         X = validate_data(
@@ -59,12 +69,29 @@ class AnyLearner:
         return data
 
     def __call__(self, data: Dataset, draw: Draw) -> Any:
+        if self._renumbers and (seen := np.unique(data.y[draw.rows]))[-1] >= len(seen):
+            renumbered = replace(data, y=np.searchsorted(seen, data.y))
+            return Renumbered(self._trainer(renumbered, draw), seen)
         return self._trainer(data, draw)
 
     def committee(
         self, members: Sequence[Any], features: Sequence[NDArray[np.intp] | None]
     ) -> "AnyCommittee":
         return AnyCommittee(list(members), list(features), self._ballot)
+
+
+@dataclass(frozen=True, eq=False)
+class Renumbered:
+    """A member whose bag missed a class, and that was fitted on its own classes' positions."""
+
+    member: Any
+    classes_: NDArray[Any]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return np.asarray(self.classes_[self.member.predict(X)])
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.member.predict_proba(X)
 
 
 class AnyCommittee:
@@ -78,7 +105,8 @@ class AnyCommittee:
         self._ballot = ballot
 
     def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
-        sums = map_row_chunks(lambda chunk: self._sums(chunk, n_jobs), X, n_jobs)
+        together = linear_sums(self.members, self._features, self._ballot, X)
+        sums = map_row_chunks(together or partial(self._sums, n_jobs=n_jobs), X, n_jobs)
         refuse_rows("a member's prediction", np.isnan(sums).any(axis=1), "is NaN")
         return sums / len(self.members)
 
@@ -111,19 +139,3 @@ class AnyCommittee:
         if self._ballot.hard or not hasattr(member, "predict_proba"):
             return np.asarray(predict_member(member, X).reshape(-1, 1) == classes)
         return predict_member(member, X, "predict_proba", classes)
-
-
-def _needs_finite_numbers(estimator: Any) -> bool:
-    """Only what is certain: wrappers, and other libraries' learners, often keep default tags."""
-    known = type(estimator).__module__.startswith(("sklearn.", "fastens."))
-    if not known or any(hasattr(part, "fit") for part in estimator.get_params().values()):
-        return False
-    tags = get_tags(estimator)
-    return not (tags.input_tags.allow_nan or tags.no_validation)
-
-
-def _numeric(frame: Any) -> bool:
-    return all(
-        dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
-        for dtype in frame.dtypes
-    )

@@ -70,7 +70,7 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         n_features = self.n_features_in_
         return {
             "n_features": n_features,
-            "n_member_features": share_of("max_features", self.max_features, *[n_features] * 2),
+            "n_member_features": share_of("max_features", self.max_features, n_features),
             "bootstrap_features": check_bool("bootstrap_features", self.bootstrap_features),
         }
 

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -95,6 +95,7 @@ class BaseBagging(BaseEstimator, ABC):
         n_members = check_int("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
         warm = check_bool("warm_start", self.warm_start) and hasattr(self, "estimators_")
         members, plans = (self.estimators_, self._plans) if warm else ([], [])
+        features = self._member_features() if warm else []
         if n_members < len(members):
             raise ValueError(
                 f"n_estimators={n_members} must be larger or equal to the {len(members)} members "
@@ -106,7 +107,9 @@ class BaseBagging(BaseEstimator, ABC):
         if not warm:
             self._seed = root_seed(self.random_state)
         weights, balance = self._weigh_classes(data)
-        plan = self._plan(range(len(members), n_members), data, weights, balance, learner)
+        first = plans[-1].members.stop if plans else len(members)  # Past any that were pruned.
+        numbers = range(first, first + n_members - len(members))
+        plan = self._plan(numbers, data, weights, balance, learner)
         if not plan and not self.oob_score:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
@@ -120,7 +123,8 @@ class BaseBagging(BaseEstimator, ABC):
         # Copies drop the samplers' tables, which are training state.
         self._plans: list[BagPlan] = [*plans, copy.copy(plan)]
         self._learner = learner
-        self._committee = learner.committee(self.estimators_, self._member_features())
+        self._features = [*features, *map(plan.features, range(len(plan)))]
+        self._committee = learner.committee(self.estimators_, self._features)
         for name in _OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(f"oob_{name}", None)
         if self.oob_score:
@@ -159,10 +163,13 @@ class BaseBagging(BaseEstimator, ABC):
             check_bool("oob_score", self.oob_score)
         bars = None if data.spans is None else (data.spans.first, data.spans.last)
         rows = joblib.hash((data.y, bars)) if self.warm_start else None
-        if warm and self._rows_digest not in (rows, None):
+        if warm and (self._rows_digest not in (rows, None) or self._edited()):
             rows = "mixed"
         if warm and self.oob_score and (rows == "mixed" or self._plans[0].n_rows != len(data)):
-            raise ValueError("oob_score with warm_start needs the y and spans of the earlier fits")
+            raise ValueError(
+                "oob_score with warm_start needs the y and spans of the earlier fits, and their "
+                "members as they were fitted"
+            )
         self._rows_digest: str | None = rows
 
     def _plan(
@@ -231,21 +238,62 @@ class BaseBagging(BaseEstimator, ABC):
         shares = [part.sum() / covered.sum() for part in parts]
         self.oob_score_ = float(np.dot(scores, shares))
 
+    def _edited(self) -> bool:
+        """Whether the user has pruned, extended or reordered `estimators_`."""
+        return self._committee.members != self.estimators_
+
     def _member_features(self) -> list[NDArray[np.intp] | None]:
-        return [plan.features(index) for plan in self._plans for index in range(len(plan))]
+        """The columns of each of `estimators_` as it stands now; None is all."""
+        drawn = dict(zip(map(id, self._committee.members), self._features, strict=True))
+        return [drawn.get(id(member)) for member in self.estimators_]
 
     def _current_committee(self) -> Committee:
-        """Follows `estimators_`, which users prune or extend."""
-        if self._committee.members == self.estimators_:
+        if not self._edited():
             return self._committee
-        known = dict(zip(map(id, self._committee.members), self._member_features(), strict=False))
-        features = [known.get(id(member)) for member in self.estimators_]
-        return self._learner.committee(self.estimators_, features)
+        return self._learner.committee(self.estimators_, self._member_features())
+
+    def _checked_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._learner.check_features(self, indexable_rows(X), reset=False)
 
     def _mean_ballot(self, X: Any) -> NDArray[np.float64]:
-        check_is_fitted(self)
-        X = self._learner.check_features(self, indexable_rows(X), reset=False)
+        X = self._checked_rows(X)
         return self._current_committee().mean(X, self.n_jobs)
+
+    def member_predictions(
+        self, X: Any, members: Iterable[int] | None = None
+    ) -> Iterator[NDArray[np.float64]]:
+        """What each member adds to the ensemble's mean, one member at a time.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_features)
+            All the features; each member gets its own.
+        members : iterable of int, optional
+            Positions in `estimators_`; all by default.
+
+        Returns
+        -------
+        iterator of ndarray of shape (n_rows, n_classes) or (n_rows, n_outputs)
+            Probabilities or votes in the order of `classes_`, or a regressor's predictions.
+        """
+        X, features = self._checked_rows(X), self._member_features()
+        chosen = range(len(self)) if members is None else members
+        return (self._learner.committee([self[i]], [features[i]]).mean(X, 1) for i in chosen)
+
+    def out_of_bag_folds(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        """The folds behind a leak-free `oob_score_`, in a form that any `cv=` takes.
+
+        Returns
+        -------
+        list of (train, test) positions
+            The rows that some members could draw, and the blocks that they held out together.
+        """
+        check_is_fitted(self)
+        rotation = self._plans[-1].rotation if self._plans else None
+        if rotation is None:
+            raise ValueError("out_of_bag_folds needs a fit with oob_score=True and spans")
+        return rotation.folds()[: len(self)]
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.intp]]:

@@ -1,11 +1,12 @@
 """Predictions of fitted kernel SVMs through blocked matrix products, in place of libsvm's loop."""
 
-from itertools import combinations
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import check_array
@@ -14,6 +15,7 @@ from fastens._engine.members import untouchable
 
 # Kernel values computed at once: 512 KiB, which stays in a core's cache.
 BLOCK_VALUES = 65_536
+MOST_CLASSES = 256  # A block holds a decision for each row and pair of classes.
 
 
 def with_fast_kernel(member: Any, X: Any) -> tuple[Any, Any]:
@@ -34,6 +36,7 @@ def _supported(svm: Any) -> bool:
         and not getattr(svm, "break_ties", False)
         and isinstance(svm.support_vectors_, np.ndarray)
         and len(svm.support_vectors_) > 0
+        and len(svm.dual_coef_) < MOST_CLASSES
     )
 
 
@@ -42,47 +45,65 @@ class KernelMachine:
 
     def __init__(self, svm: Any) -> None:
         self._svm = svm
-        self._classes = getattr(svm, "classes_", None)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        X = check_array(X, dtype=np.float64, input_name="X", estimator=self._svm)
-        decisions = self._decisions(X)
-        if self._classes is None:
-            return decisions[:, 0]
-        if len(self._classes) == 2:  # scikit-learn flips libsvm's sign for two classes.
-            return np.asarray(self._classes.take(decisions[:, 0] >= 0))
-        votes = np.zeros((len(self._classes), len(X)), np.int32)
-        for (i, j), decision in zip(self._pairs(), decisions.T, strict=True):
-            votes[i] += decision > 0
-            votes[j] += decision <= 0
-        return np.asarray(self._classes[votes.argmax(axis=0)])
-
-    def _pairs(self) -> list[tuple[int, int]]:
-        return list(combinations(range(len(self._svm.classes_)), 2))
-
-    def _decisions(self, X: NDArray[np.float64]) -> NDArray[np.float64]:
-        svm, coefficients = self._svm, self._coefficients()
+        svm = self._svm
+        X = check_array(X, dtype=np.float64, input_name="X", estimator=svm)
+        if len(svm.dual_coef_) > 1:
+            winners = [self._winners(block) for block in self._kernel_blocks(X)]
+            return np.asarray(svm.classes_[np.concatenate(winners)])
         if svm.kernel == "linear":
-            return np.asarray(X @ (svm.support_vectors_.T @ coefficients) + svm.intercept_)
+            decisions = X @ svm.coef_[0]
+        else:
+            dual = svm.dual_coef_[0]
+            decisions = np.concatenate([block @ dual for block in self._kernel_blocks(X)])
+        decisions += svm.intercept_
+        # scikit-learn flips libsvm's sign for two classes.
+        return np.asarray(svm.classes_.take(decisions >= 0) if is_classifier(svm) else decisions)
+
+    def _kernel_blocks(self, X: NDArray[np.float64]) -> Iterator[NDArray[np.float64]]:
+        """The kernel between some rows and every support vector. Each block replaces the last."""
+        svm = self._svm
         rows, vectors = self._factors(X)
-        step = max(16, BLOCK_VALUES // len(coefficients))
-        buffer = np.empty((min(step, len(X)), len(coefficients)))
-        decisions = np.empty((len(X), coefficients.shape[1]))
+        n_rivals, n_vectors = svm.dual_coef_.shape
+        # `_winners` loops over the classes once a block, so many classes need taller blocks.
+        step = max(min(16 * n_rivals, 256), BLOCK_VALUES // n_vectors)
+        buffer = np.empty((min(step, len(X)), n_vectors))
         for start in range(0, len(X), step):
             block = rows[start : start + step]
             values = np.matmul(block, vectors, out=buffer[: len(block)])
             if svm.kernel == "poly":
                 values = _integer_power(values, svm.degree)
-            else:
+            elif svm.kernel != "linear":
                 (np.exp if svm.kernel == "rbf" else np.tanh)(values, out=values)
-            np.matmul(values, coefficients, out=decisions[start : start + step])
-        return np.asarray(decisions + svm.intercept_)
+            yield values
+
+    def _winners(self, kernel: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The class that wins most duels. `dual_coef_` has a row for each rival of a vector."""
+        svm = self._svm
+        n_classes = len(svm.classes_)
+        parts = np.empty((n_classes, n_classes - 1, len(kernel)))
+        start = 0
+        for part, end in zip(parts, np.cumsum(svm.n_support_), strict=True):
+            np.matmul(svm.dual_coef_[:, start:end], kernel[:, start:end].T, out=part)
+            start = end
+        votes = np.zeros((n_classes, len(kernel)), np.int32)
+        intercepts = svm.intercept_
+        for i in range(n_classes - 1):  # Class i against each later one.
+            n_later = n_classes - 1 - i
+            wins = parts[i, i:] + parts[i + 1 :, i] + intercepts[:n_later, None] > 0
+            votes[i] += wins.sum(axis=0)
+            votes[i + 1 :] += ~wins
+            intercepts = intercepts[n_later:]
+        return np.asarray(votes.argmax(axis=0))
 
     def _factors(self, X: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Two matrices whose product is the argument of the kernel's exp, tanh or power."""
         svm = self._svm
         vectors, gamma = svm.support_vectors_, svm._gamma  # The value that "scale" stood for.
         ones, vector_ones = np.ones(len(X)), np.ones(len(vectors))
+        if svm.kernel == "linear":
+            return X, vectors.T
         if svm.kernel != "rbf":
             return np.column_stack([X, ones]), np.vstack(
                 [gamma * vectors.T, svm.coef0 * vector_ones]
@@ -95,19 +116,6 @@ class KernelMachine:
             np.column_stack([X, norms, ones]),
             gamma * np.vstack([2 * vectors.T, -vector_ones, -vector_norms]),
         )
-
-    def _coefficients(self) -> NDArray[np.float64]:
-        """Support vectors x decision functions, from the layout of `dual_coef_`."""
-        dual = self._svm.dual_coef_
-        if len(dual) == 1:
-            return np.ascontiguousarray(dual.T)
-        ends = np.cumsum(self._svm.n_support_)
-        of_class = [slice(end - n, end) for end, n in zip(ends, self._svm.n_support_, strict=True)]
-        coefficients = np.zeros((dual.shape[1], len(self._pairs())))
-        for pair, (i, j) in enumerate(self._pairs()):
-            coefficients[of_class[i], pair] = dual[j - 1, of_class[i]]
-            coefficients[of_class[j], pair] = dual[i, of_class[j]]
-        return coefficients
 
 
 def _integer_power(values: NDArray[np.float64], degree: int) -> NDArray[np.float64]:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int
+from fastens._engine.dask_collections import lazy_on_dask
 from fastens._engine.validation import atomic_fit, encode_labels, make_dataset, shape_targets
 
 
@@ -66,6 +67,8 @@ class GaussianMixtureClassifier(ClassifierMixin, BaseEstimator):
         self.class_prior_ = np.bincount(codes) / len(codes)
         self.mean_ = X.mean(axis=0)
         self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+        if not (np.isfinite(self.scale_) & (self.scale_ > 0)).all():
+            raise ValueError("X has a column whose variance overflows or underflows; rescale it")
         X = (X - self.mean_) / self.scale_
         self.mixtures_ = [self._fit_class(X[codes == code]) for code in range(len(self.classes_))]
         self.n_iter_ = np.array([mixture.n_iter_ for mixture in self.mixtures_])
@@ -79,6 +82,7 @@ class GaussianMixtureClassifier(ClassifierMixin, BaseEstimator):
         # GaussianMixture refuses a single row; a repeat of it changes no estimate.
         return mixture.fit(rows if len(rows) > 1 else rows.repeat(2, axis=0))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         """The logarithm of `predict_proba`."""
         check_is_fitted(self)
@@ -87,10 +91,12 @@ class GaussianMixtureClassifier(ClassifierMixin, BaseEstimator):
         refuse_rows("X", ~np.isfinite(densities.max(axis=1)), "is too far from every class")
         return np.asarray(log_softmax(densities + np.log(self.class_prior_), axis=1))
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Posterior probabilities, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class."""
         most_probable = self.predict_log_proba(X).argmax(axis=1)

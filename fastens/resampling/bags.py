@@ -144,8 +144,9 @@ def bag_size(
     return share_of("max_samples", max_samples, n_present, MAX_DRAWS if bootstrap else n_present)
 
 
-def share_of(name: str, value: Any, total: int, most: int) -> int:
-    """A count, or a fraction of `total` rounded down to no less than one."""
+def share_of(name: str, value: Any, total: int, most: int | None = None) -> int:
+    """A count up to `most` or `total`, or a fraction of `total` rounded down to at least one."""
+    most = most or total
     if is_int(value):
         return check_int(name, value, 1, most)
     if not isinstance(value, Real):

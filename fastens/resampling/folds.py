@@ -28,6 +28,8 @@ def fold_plan(
         cv = 5 if cv is None else check_int("cv", cv, 2)
         if spans is not None:
             cv = PurgedKFold(cv)
+    if not hasattr(X, "__getitem__"):  # A splitter would gather X from a cluster just to count it.
+        X = np.empty((n_rows, 0))
     splitter = check_cv(cv, y, classifier=classifier)
     extra = {"spans": spans} if spans is not None and takes_spans(splitter) else {}
     plan = [

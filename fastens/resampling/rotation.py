@@ -29,6 +29,13 @@ class Rotation:
             purged = spans.overlaps(np.flatnonzero(self.held_out(turn)), embargo)
             self._purged_in_turn |= purged.astype(np.uint8) << turn
 
+    def folds(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        """Each turn's drawable rows and held-out rows."""
+        return [
+            (np.flatnonzero(self.drawable(turn)), np.flatnonzero(self.held_out(turn)))
+            for turn in range(self.n_turns)
+        ]
+
     def held_out(self, turn: int) -> NDArray[np.bool_]:
         return np.asarray((self._turn_of_block == turn)[self.block_of_row])
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastens._checks.rows import check_numbers, refuse_rows
+from fastens._checks.rows import check_length, check_numbers, refuse_rows
 from fastens.resampling.indicator import as_indicators
 from fastens.spans import Spans
 from fastens.spans.returns import as_prices
@@ -55,18 +55,27 @@ def uniqueness_given(t1: pd.Series, counts: pd.Series, molecule: Any) -> pd.Seri
 def returns_given(t1: pd.Series, counts: pd.Series, close: pd.Series, molecule: Any) -> pd.Series:
     """Each label's absolute sum of log return / `counts`."""
     t1 = t1.iloc[molecule_rows(t1, molecule)]
-    returns = log_returns(close)
+    spans, returns = Spans.from_t1(t1, counts.index), log_returns(close)
     if not counts.index.equals(close.index):
         bars = close.index.get_indexer(counts.index)
         refuse_rows("the concurrency", bars < 0, "has a time that close lacks", counts.index)
         returns = returns[bars]
-    return pd.Series(np.abs(shares(returns, counts, Spans.from_t1(t1, counts.index))), t1.index)
+    return pd.Series(np.abs(return_shares(returns, counts, spans)), t1.index)
 
 
 def log_returns(close: pd.Series) -> Floats:
-    """The return into each bar; 0 for the first."""
-    logs = np.log(check_numbers("close", as_prices(close).ravel(), len(close)))
-    return np.diff(logs, prepend=logs[0])
+    """The return into each bar: NaN if it has no price, and 0 if the bar before has none."""
+    logs = np.log(as_prices(close).ravel())
+    check_length("close", len(logs), len(close), "its index")
+    return np.where(np.isnan(logs), np.nan, np.nan_to_num(np.diff(logs, prepend=np.nan)))
+
+
+def return_shares(returns: Floats, counts: Any, spans: Spans) -> Floats:
+    """`shares` of returns, which may be NaN only outside the labels."""
+    missing = np.isnan(returns)
+    lacks_price = window_sums(missing.astype(np.float64), spans.first, spans.last) > 0
+    refuse_rows("close", lacks_price, "is missing (NaN) on a bar of the label")
+    return shares(np.where(missing, 0.0, returns), counts, spans)
 
 
 def shares(amounts: Any, counts: Any, spans: Spans) -> Floats:
@@ -83,12 +92,14 @@ def time_decay(uniqueness: pd.Series, last: float) -> pd.Series:
     if not uniqueness.index.is_monotonic_increasing:
         uniqueness = uniqueness.sort_index(kind="stable")
     values = check_numbers("the weights", uniqueness.to_numpy(), len(uniqueness))
+    refuse_rows("the weights", values < 0, "hold a negative number", values)
     factors = linear_decay(values, last) if values.any() else np.ones(len(values))
     return pd.Series(factors, uniqueness.index, name=uniqueness.name)
 
 
-def spans_on_all_times(t1: pd.Series, bars: pd.Index) -> Spans:
-    """Spans on mlfinpy's grid: every start and end, and the bars between them."""
+def spans_on_all_times(t1: pd.Series, prices: Any) -> Spans:
+    """Spans on mlfinpy's grid: every start and end, and the prices' times between them."""
+    bars = prices.index if isinstance(prices, pd.Series | pd.DataFrame) else prices
     if not len(t1):
         raise ValueError("samples_info_sets holds no labels")
     clock, (start, end, times) = to_ticks(start=t1.index, end=t1, bars=bars)

@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import KFold
-from sklearn.utils import check_random_state
 
 from fastens._checks.scalars import check_choice
 from fastens.compat import _events, _folds
@@ -64,8 +63,8 @@ def getAvgUniqueness(indM: pd.DataFrame) -> pd.Series:
 
 def seqBootstrap(indM: pd.DataFrame, sLength: int | None = None) -> list[Any]:
     """Sequentially bootstrapped column labels, from NumPy's global generator."""
-    generator = check_random_state(None)
-    return indM.columns[seq_bootstrap(indM, sLength, random_state=generator)].tolist()
+    drawn = seq_bootstrap(indM, sLength, random_state=np.random)
+    return indM.columns[drawn].tolist() if isinstance(indM, pd.DataFrame) else drawn
 
 
 def getTrainTimes(t1: pd.Series, testTimes: pd.Series) -> pd.Series:

@@ -41,13 +41,14 @@ def bias_variance_decomp(
     X_train, X_test = (X.to_numpy() if hasattr(X, "loc") else X for X in (X_train, X_test))
     train = make_dataset(X_train, y_train, fit_params.pop("sample_weight", None))
     n_jobs = threads_for([estimator], train.X, None)
+    plain = all(map(_plain_numbers, (train.X, X_test))) and train.X.shape[1] == X_test.shape[1]
     if fit_params or not hasattr(estimator, "__sklearn_tags__"):
         estimator = _WithParams(estimator, fit_params, {})
-    elif _is_plain_tree(estimator) and _plain_numbers(train.X) and _plain_numbers(X_test):
+    elif plain and _is_plain_tree(estimator):
         # A tree's input checks cost as much as a small fit, so they are made once.
         train, X_test = replace(train, X=train.X.astype(np.float32)), X_test.astype(np.float32)
         estimator = _WithParams(estimator, {"check_input": False}, {"check_input": False})
-    elif loss == "mse" and train.y.ndim == 1 and train.y.dtype == np.float64:
+    elif plain and loss == "mse" and train.y.ndim == 1 and train.y.dtype == np.float64:
         estimator = with_direct_solver(estimator)
     generator, n = np.random.RandomState(random_seed), len(train)
     rounds = range(check_int("num_rounds", num_rounds, 1, MAX_DRAWS // n))

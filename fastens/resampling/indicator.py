@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fastens._checks.rows import refuse_rows
 from fastens._kernels.indicator_draws import BLOCK, draw_columns
@@ -13,7 +14,7 @@ _STEPS_PER_CALL = 2**28  # Ctrl-C waits for a kernel.
 
 def as_indicators(name: str, matrix: Any) -> NDArray[np.bool_]:
     """A two-dimensional matrix of zeros and ones, as booleans."""
-    values = np.asarray(matrix)
+    values = matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
     if values.ndim != 2:
         raise ValueError(f"{name} must be a bars x labels matrix, got shape {values.shape}")
     ones = values == 1

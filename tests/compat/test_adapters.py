@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -248,3 +249,29 @@ def test_mlfinlab_scores_probabilities_on_request():
     model, cv = LogisticRegression(), mlfinpy.PurgedKFold(3, T1)
     scores = mlfinpy.ml_cross_val_score(model, X, Y, cv, scoring=roc_auc_score, require_proba=True)
     assert_allclose(scores, cross_val_score(model, X, Y, cv=cv, scoring="roc_auc"))
+
+
+def test_prices_may_be_missing_outside_the_labels():
+    t1, gappy = T1[1:], CLOSE.mask(CLOSE.index.isin(DAYS[[0, -1]]))
+    counts = afml.mpNumCoEvents(DAYS, t1, t1.index)
+    for weigh in (
+        lambda close: afml.mpSampleW(t1, counts, close, t1.index),
+        lambda close: risklabai.sample_weight_absolute_return_meta_labeling(t1, close, t1.index),
+    ):
+        assert_allclose(weigh(gappy), weigh(CLOSE[1:-1]))
+        with pytest.raises(ValueError, match=r"missing \(NaN\) on a bar of the label at row 0"):
+            weigh(CLOSE.mask(CLOSE.index == DAYS[1]))
+
+
+def test_indicator_matrices_come_in_any_container():
+    matrix = mlfinpy.get_ind_matrix(T1, DAYS)
+    assert_array_equal(matrix, mlfinpy.get_ind_matrix(T1, CLOSE))
+    expected = mlfinpy.seq_bootstrap(matrix, random_state=3)
+    assert mlfinpy.seq_bootstrap(sparse.csr_array(matrix), random_state=3) == expected
+    np.random.seed(3)  # noqa: NPY002
+    assert afml.seqBootstrap(matrix) == expected
+
+
+def test_decay_refuses_negative_weights():
+    with pytest.raises(ValueError, match="negative number at row 1"):
+        afml.getTimeDecay(pd.Series([1.0, -1.0]), 0.5)

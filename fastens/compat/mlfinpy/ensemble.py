@@ -75,7 +75,7 @@ class _SequentialBagging(_Bagging):
         return pd.Series(range(len(self.samples_info_sets)), self.samples_info_sets.index)
 
     def _all_spans(self) -> Spans:
-        return spans_on_all_times(ends_of(self.samples_info_sets), self.price_bars.index)
+        return spans_on_all_times(ends_of(self.samples_info_sets), self.price_bars)
 
     def _base_estimator(self) -> Any:
         if self.base_estimator is None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastens.compat import _events
@@ -25,7 +26,8 @@ def sample_weight_absolute_return_meta_labeling(
 ) -> pd.Series:
     """Each label's sum of |log return| / concurrency, scaled to mean 1. Flat prices give ones."""
     spans, rows = Spans.from_t1(timestamp, price.index), _events.molecule_rows(timestamp, molecule)
-    weights = _events.shares(abs(_events.log_returns(price)), spans.concurrency(), spans[rows])
+    moves = np.abs(_events.log_returns(price))
+    weights = _events.return_shares(moves, spans.concurrency(), spans[rows])
     return pd.Series(weights / weights.mean() if weights.any() else 1.0, timestamp.index[rows])
 
 

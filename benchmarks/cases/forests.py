@@ -15,6 +15,7 @@ import timeit
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -236,6 +237,17 @@ def memory_share(job):
     return math.nan if peak is None else (peak - len(pickle.dumps(predict.__self__))) / X.nbytes
 
 
+def in_new_process(code, **environment):
+    """The number that `code` prints."""
+    command, root = [sys.executable, "-c", code], Path(__file__).parents[2]
+    return float(subprocess.check_output(command, cwd=root, env=os.environ | environment))
+
+
+def fresh_memory_share(job):
+    """Memory that earlier cases left with the allocator would hide part of the peak."""
+    return in_new_process(f"from {__name__} import *; print(memory_share({job!r}))")
+
+
 def thread_gain():
     job = Job(trees=40)
     data = training(job)
@@ -264,8 +276,7 @@ print(time.perf_counter() - started)
 def first_fit_seconds():
     """In a process with an empty cache, and in the next one."""
     with tempfile.TemporaryDirectory() as folder:
-        command, env = [sys.executable, "-c", FIRST_FIT], os.environ | {"NUMBA_CACHE_DIR": folder}
-        return [float(subprocess.check_output(command, env=env)) for _ in range(2)]
+        return [in_new_process(FIRST_FIT, NUMBA_CACHE_DIR=folder) for _ in range(2)]
 
 
 def all_races():
@@ -309,12 +320,16 @@ CASES = [
             "regression": Job("full", 0, 3),
         }.items()
     ),
-    Gauge(
-        "forest_memory",
-        f"Memory of a fit beyond X and the model: {Job().title}",
-        partial(memory_share, Job()),
-        "of X's size",
-        at_most=1,
+    *(
+        Gauge(
+            f"forest_memory_{threads}",
+            f"Memory of a fit beyond X and the pickled model: {Job().title}",
+            partial(fresh_memory_share, Job(threads=threads)),
+            "of X's size",
+            at_most=1,
+            threads=threads,
+        )
+        for threads in (1, 2)
     ),
     Gauge(
         "forest_two_threads",

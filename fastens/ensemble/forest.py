@@ -195,6 +195,10 @@ class RandomForestClassifier(_Forest, BaggedClassification):
     ) -> None:
         self._keep(locals())
 
+    def _encode_targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], Ballot]:
+        codes, ballot = super()._encode_targets(y)
+        return codes.astype(np.min_scalar_type(ballot.width)), ballot  # They last the whole fit.
+
     def _weigh_classes(self, data: Dataset) -> tuple[NDArray[np.float64] | None, Balance | None]:
         presets = "balanced", "balanced_subsample"
         return weigh_classes(self.class_weight, presets, self.classes_, data.y, data.weights)

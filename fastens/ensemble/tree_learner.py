@@ -73,7 +73,8 @@ class TreeLearner:
         if grower is None:  # It gets a twin, since a value that held its key would never go.
             grower = Grower(replace(binned), self._rules(binned.shape[1]))
             self._growers[binned] = grower
-        tree = grower.grow(y, draw.fit_weights(data.weights), rows, draw.seed or 0)
+        weights = draw.counts if draw.weights is None else draw.weights
+        tree = grower.grow(y, weights, rows, draw.seed or 0)
         return self._tree.with_tree(tree, binned.shape[1])
 
     def committee(

@@ -29,8 +29,7 @@ def weigh_classes(
     codes = codes.reshape(len(codes), -1)
     if not isinstance(class_weight, dict | list):
         per_bag = check_choice("class_weight", class_weight, presets) == "balanced_subsample"
-        narrow = np.min_scalar_type(max(map(len, by_output)))
-        return weights, Balance(codes.astype(narrow), per_bag)
+        return weights, Balance(codes, per_bag)
     tables = class_weight if isinstance(class_weight, list) else [class_weight]
     if len(tables) != len(by_output) or not all(isinstance(table, dict) for table in tables):
         raise ValueError(

@@ -16,7 +16,7 @@ from fastens.tree.rules import Rules
 from fastens.tree.structure import Tree
 from fastens.tree.workspace import Workspace
 
-_ALL_ROWS, _UNIT_WEIGHTS = np.empty(0, np.int64), np.empty(0)
+_ALL_ROWS = np.empty(0, np.int64)
 _SMALL, _LARGE = 1e-40, 1e40  # Weights and targets in between can be squared and multiplied.
 
 
@@ -45,14 +45,16 @@ class Grower:
         n_rows = self._binned.shape[0]
         targets = kernel_array(y, np.float64).reshape(n_rows, -1)
         size = n_rows if rows is None else len(rows)
+        if size == 0:
+            raise ValueError("a tree needs at least one row")
         room = self._workspace(size)
         rows = _ALL_ROWS if rows is None else kernel_array(rows, np.int64)
-        weights = _UNIT_WEIGHTS if weights is None else kernel_array(weights, np.float64)
-        n, total, peak, whole = fill_bag(targets, rows, weights, room.bag)
-        if not _SMALL < total < _LARGE:
-            weights = weights / _unit(weights.max())
-            n, total, peak, whole = fill_bag(targets, rows, weights, room.bag)
-        if n == 0 or size == 0:
+        room.bag.weights[:size] = 1 if weights is None else weights
+        n, total, peak, whole = fill_bag(targets, rows, room.bag)
+        if weights is not None and not _SMALL < total < _LARGE:
+            room.bag.weights[:size] = weights / _unit(weights.max())
+            n, total, peak, whole = fill_bag(targets, rows, room.bag)
+        if n == 0:
             raise ValueError("a tree needs at least one row of positive weight")
         if peak > MAX_TREE_TARGET:
             raise ValueError(f"y must be at most {MAX_TREE_TARGET:g} in magnitude, got {peak:g}")

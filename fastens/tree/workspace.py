@@ -20,6 +20,8 @@ from fastens.tree.structure import Tree
 _NO_LEAVES, _NO_VARIANCES = np.empty(0, np.int32), np.empty(0)
 _MAX_SORT_ROWS = 2**15
 _STACK = 64  # The smaller child goes first, so at most log2(rows) nodes wait.
+_SHALLOW = 4
+_FREE_PLACES = 2**14
 _FREE_HISTOGRAMS = 512  # 4 MB.
 
 
@@ -32,7 +34,8 @@ class Workspace:
         self._settings, self._progress = np.zeros(1, layout.RULES), np.zeros(1, layout.PROGRESS)
         self._sort_below = _sort_below(rules, binned.bins.n_codes)
         self._copies = rules.n_outputs == 1 and not rules.best_first
-        self.bag = layout.Bag(np.empty(2 * size, np.uint32), np.empty(2 * size), np.empty(2 * size))
+        places = size + self._n_spare(size)
+        self.bag = layout.Bag(np.empty(places, np.uint32), np.empty(places), np.empty(places))
         self._scratch = self._make_scratch()
         self._table = (
             _read_only(binned.codes, np.uint8),
@@ -56,7 +59,8 @@ class Workspace:
         rules, progress, n_slots = self._rules, self._progress, self._n_slots(n)
         self._settings[0] = (
             *rules[:-3],
-            *(self._sort_below, n_slots, self._copies and leaves is None, seed),
+            *(self._sort_below, n_slots, self._copies and leaves is None),
+            *(n, self._n_spare(n), seed),
             *(rules.min_weight * weight, rules.min_gain * weight / unit / unit),
         )
         features, pending = self._scratch.features, self._grown.pending
@@ -117,6 +121,12 @@ class Workspace:
             _on_cache_lines(n_cells),
             np.zeros((4, self._rules.n_channels)),
         )
+
+    def _n_spare(self, n: int) -> int:
+        """Spare places in the bag. Shallow trees, which boosting grows singly, get one a row."""
+        if self._rules.best_first or self._rules.max_depth <= _SHALLOW:
+            return n
+        return min(n, max(_FREE_PLACES, n // 8))
 
     def _n_slots(self, n: int) -> int:
         """How many nodes may keep all their histograms, to subtract a child's from.

@@ -81,12 +81,13 @@ def test_parameters_mean_what_they_do_in_scikit_learn(task, limits):
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
 
 
-def test_many_best_first_leaves_match_scikit_learn():
-    X, y, weights = problem("regression", 12_000, 250)
-    limits = {"max_leaf_nodes": 1300, "min_samples_leaf": 5}
+@pytest.mark.parametrize("max_leaf_nodes", [1300, None])
+def test_large_trees_match_scikit_learn(max_leaf_nodes):
+    X, y, weights = problem("regression", 40_000, 250)
+    limits = {"max_leaf_nodes": max_leaf_nodes, "min_samples_leaf": 5}
     ours = tree_for("regression", **limits).fit(X, y, weights)
     theirs = tree_for("regression", sklearn.tree, **limits).fit(X, y, weights)
-    assert ours.get_n_leaves() == 1300
+    assert ours.get_n_leaves() == theirs.get_n_leaves()
     assert ours.get_depth() == theirs.get_depth()
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-9)
 

@@ -29,6 +29,7 @@ from fastens._kernels.tree.layout import (
     Table,
     records,
 )
+from fastens._kernels.tree.partition import partition
 from fastens._kernels.tree.search import find_split
 from fastens._kernels.tree.sums import (
     column_of,
@@ -73,25 +74,6 @@ def _swap(pending: NDArray, i: int, j: int) -> None:
     pending[-1] = pending[i]
     pending[i] = pending[j]
     pending[j] = pending[-1]
-
-
-@routine
-def _partition(column: NDArray, bag: Bag, node: Any, start: int) -> int:
-    """Move the node's rows to `start`, left ones upward and right ones down from the far end.
-
-    Returns where they meet. There is no branch, and both sides stay in runs of sorted rows.
-    """
-    skip = 0 if node.missing_left else 1
-    cut = node.cut - skip
-    left, right = start, start + node.stop - node.start - 1
-    for i in range(unsigned(node.start), unsigned(node.stop)):
-        row, weight, target = bag.rows[i], bag.weights[i], bag.targets[i]
-        goes_right = (cut - ((column[row] - skip) & 0xFF)) >> 63
-        to = unsigned(left + ((right - left) & goes_right))
-        bag.rows[to], bag.weights[to], bag.targets[to] = row, weight, target
-        left += 1 + goes_right
-        right += goes_right
-    return left
 
 
 @inlined
@@ -139,10 +121,8 @@ def _split(
     """Replace the node just past the end of `pending` with its children."""
     pending, number = grown.pending, progress.n_splits
     node = pending[progress.n_pending]
-    half = len(bag.rows) >> 1
-    start = node.start + (half if node.start < half else -half)
-    stop = start + node.stop - node.start
-    middle = _partition(column_of(table, node, node.feature), bag, node, start)
+    middle = partition(column_of(table, node, node.feature), bag, rules, node)
+    start, stop = node.start + node.shift, node.stop + node.shift
     left_larger = middle - start > stop - middle
     split = grown.splits[number]
     split.feature, split.threshold = node.feature, table.edges[node.feature, node.cut]
@@ -150,14 +130,12 @@ def _split(
     grown.links[node.number] = number
     progress.n_splits += 1
 
-    node.depth += 1
+    node.depth, node.shift = node.depth + 1, -node.shift
     node.searched, node.priority = False, np.inf
-    pending[progress.n_pending + 1] = node
-    larger, smaller = node, pending[progress.n_pending + 1]
-    left, right = (
-        pending[progress.n_pending + 1 - left_larger],
-        pending[progress.n_pending + left_larger],
-    )
+    at = progress.n_pending
+    pending[at + 1] = node
+    larger, smaller = node, pending[at + 1]
+    left, right = pending[at + 1 - left_larger], pending[at + left_larger]
     left.number, left.start, left.stop = 2 * number + 1, start, middle
     right.number, right.start, right.stop = 2 * number + 2, middle, stop
     worthwhile = larger.stop - larger.start >= SUBTRACT_ROWS and node.depth < rules.max_depth

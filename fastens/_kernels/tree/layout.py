@@ -18,7 +18,7 @@ def record(**names_by_type: str) -> np.dtype:
 # A single regression output, or two classes under Gini, needs only one: the scalar case.
 RULES = record(
     i8="scalar classifies entropy n_outputs n_channels max_depth min_split min_leaf max_features "
-    "max_leaves best_first sort_below n_slots copies seed",
+    "max_leaves best_first sort_below n_slots copies n_rows n_spare seed",
     f8="min_weight min_gain",
 )
 PROGRESS = record(i8="n_pending n_splits n_leaves n_mixed n_random work most_rows most_weight")
@@ -30,7 +30,7 @@ PROGRESS = record(i8="n_pending n_splits n_leaves n_mixed n_random work most_row
 # The first `n_constant` of the scratch `features` are known not to vary in it.
 # Its split sends codes up to `cut` left, except that code 0 goes right unless `missing_left`.
 NODE = record(
-    i8="number start stop depth slot copy stride n_constant searched "
+    i8="number start stop shift depth slot copy stride n_constant searched "
     "feature cut missing_left saw_missing",
     f8="weight origin mean impurity centre noise_weight noise_spread gain priority",
 )
@@ -55,7 +55,10 @@ class Table(NamedTuple):
 
 
 class Bag(NamedTuple):
-    """The tree's rows, twice over: a split moves a node's rows from one half to the other."""
+    """The tree's `n_rows` rows, and then `n_spare` places.
+
+    In a subtree that fits there, each split moves the rows to or fro by its node's `shift`.
+    """
 
     rows: NDArray[np.uint32]
     weights: NDArray[np.float64]

@@ -13,7 +13,6 @@ import sklearn.tree
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import atomic_fit
 from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.estimators import BaseTree
@@ -94,10 +93,7 @@ class Accelerated:
         self._grows_trees = isinstance(parameters.get("estimator"), BaseTree | None)
         if self._is_too_sparse(X):
             raise ValueError("X is very sparse")
-        X = self._checked(X, reset=True)
-        if "n_jobs" in parameters:
-            model.n_jobs = threads_for([parameters.get("estimator")], X, self.n_jobs)
-        self._check_members(model.fit(X, y, sample_weight))
+        self._check_members(model.fit(self._checked(X, reset=True), y, sample_weight))
         self._model, self._exported = model, None
         for name in ("estimators_", *_SHARED_ATTRIBUTES):
             vars(self).pop(name, None)

@@ -5,12 +5,12 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from importlib import import_module
 from typing import Any, Self
 
 import dask
 from distributed import KilledWorker
 
-import fastens
 from fastens._engine.cluster.connection import Cluster
 
 POLL_SECONDS = 0.5
@@ -18,11 +18,9 @@ POLL_SECONDS = 0.5
 
 def _checked_call() -> Callable[..., Any]:
     """A function that is pickled by value, so that it also runs where fastens is missing."""
-    wanted = fastens.__version__
+    wanted = import_module("fastens").__version__
 
     def call(module: str, name: str, *arguments: Any) -> Any:
-        from importlib import import_module
-
         from distributed import get_worker
 
         try:

@@ -11,8 +11,17 @@ from benchmarks.case import OURS, Gauge, Race, cases_by_topic
 DOCS = Path(__file__).parents[1] / "docs"
 MARKER = "<!-- `make bench` rewrites everything below. -->"
 HEADLINES = {
-    "bagging-logistic": "Bagged logistic regression",
-    "bagging-svc-predict": "Bagged SVMs, predict",
+    "bootstrap-2000-mlfinpy": "Sequential bootstrap, 2,000 labels",
+    "uniqueness-1000000-span-100": "Uniqueness, 1,000,000 labels",
+    "purged-folds-1000000": "Purged folds, 1,000,000 rows",
+    "forest_fit_full": "Forest fit, 200,000 x 30",
+    "forest_predict_full": "Forest prediction",
+    "bagging-logistic": "Bagged logistic regression, 2% bags",
+    "bagging-svc-predict": "Bagged SVMs, prediction",
+    "boost-ada": "AdaBoost, 100 stumps",
+    "boost-gam": "Boosted splines",
+    "boost-trees": "Boosted trees",
+    "backtest-linear": "Linear backtest, 5,000 origins",
 }
 RACE_COLUMNS = "Job", "Threads", OURS, "Fastest peer", "Ratio", "Target", "Accuracy", "Peak MB"
 

@@ -19,6 +19,7 @@ RACES = [
 ]
 GAUGES = [pytest.param(case, id=case.id) for case in CASES.values() if isinstance(case, Gauge)]
 
+OTHER_PROCESS = {"mboost"}  # Its memory is R's, which is not measured.
 SECONDS_PER_CONTENDER = 1.0
 SLOW_SECONDS = 2.0  # A peer's first call that takes this long is not repeated.
 
@@ -53,6 +54,8 @@ def test_race(benchmark, measured, case, name):
             rounds = max(2, min(2000, int(SECONDS_PER_CONTENDER / seconds)))
             benchmark.pedantic(call, rounds=rounds, iterations=100 if seconds < 1e-4 else 1)
             seconds = min(seconds, benchmark.stats.stats.min)
+        if name in OTHER_PROCESS:
+            peak = None
         entries[name] = {"seconds": float(f"{seconds:.4g}"), "peak_bytes": peak}
         if case.score is not None:
             entries[name]["score"] = float(f"{case.score(data, result):.4g}")

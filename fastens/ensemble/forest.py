@@ -28,14 +28,14 @@ _TREE_PARAMETERS = (
     *("criterion", "max_depth", "min_samples_split", "min_samples_leaf", "max_features"),
     *("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "max_bins"),
 )
+# scikit-learn's options that are taken only at these defaults.
+_UNSUPPORTED = {"ccp_alpha": 0, "monotonic_cst": None, "categorical_features": None}
 
 
 class _Forest(MultiOutputMixin, BaseBagging):
     _committee: TreeCommittee
     _tree_type: ClassVar[type[BaseTree]]
 
-    ccp_alpha: float
-    monotonic_cst: None
     n_features_in_: int
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -45,7 +45,7 @@ class _Forest(MultiOutputMixin, BaseBagging):
                 setattr(self, name, value)
 
     def _make_learner(self, ballot: Ballot) -> TreeLearner:
-        for name, absent in (("ccp_alpha", 0), ("monotonic_cst", None)):
+        for name, absent in _UNSUPPORTED.items():
             if not np.array_equal(getattr(self, name), absent):  # type: ignore[arg-type]
                 raise ValueError(
                     f"{name} is not supported and must be {absent}; for it, pass a scikit-learn "
@@ -144,7 +144,7 @@ class RandomForestClassifier(_Forest, BaggedClassification):
         As in `BaggingClassifier`.
     n_jobs, random_state, verbose
         As in `BaggingClassifier`.
-    ccp_alpha, monotonic_cst
+    ccp_alpha, monotonic_cst, categorical_features
         Not supported: any value but the default raises.
 
     Attributes
@@ -192,6 +192,7 @@ class RandomForestClassifier(_Forest, BaggedClassification):
         verbose: int = 0,
         ccp_alpha: float = 0.0,
         monotonic_cst: None = None,
+        categorical_features: None = None,
     ) -> None:
         self._keep(locals())
 
@@ -244,6 +245,7 @@ class RandomForestRegressor(_Forest, BaggedRegression):
         verbose: int = 0,
         ccp_alpha: float = 0.0,
         monotonic_cst: None = None,
+        categorical_features: None = None,
     ) -> None:
         self._keep(locals())
 

@@ -14,6 +14,10 @@ from fastens.tree.rules import feature_count
 from fastens.tree.structure import Tree
 
 _FITTED = "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"
+# scikit-learn 1.10 added splits on categories, and with them a node field, an argument of `Tree`
+# and these attributes.
+_HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names
+_NO_CATEGORIES = "is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor"
 
 
 def sklearn_estimator(fitted: Any) -> Any:
@@ -52,6 +56,8 @@ def _counterpart(fitted: Any, kind: type) -> Any:
     for name in [*names, *_FITTED]:
         if hasattr(fitted, name):
             setattr(exported, name, getattr(fitted, name))
+    if _HAS_CATEGORIES:
+        vars(exported).update(dict.fromkeys(_NO_CATEGORIES))
     return exported
 
 
@@ -75,7 +81,11 @@ def sklearn_tree(tree: Tree, n_features: int) -> Any:
     n_classes = np.array(tree.n_classes or [1] * tree.n_outputs, np.intp)
     padded = np.zeros((len(nodes), len(n_classes), n_classes.max()))
     padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = values
-    exported = SklearnTree(n_features, n_classes, len(n_classes))
+    layout = [n_features, n_classes, len(n_classes)]
+    if _HAS_CATEGORIES:
+        nodes["split_kind"] = np.where(inner, 0, -1)  # A numeric split, or a leaf.
+        layout.append(np.full(n_features, -1, np.intp))  # No feature has categories.
+    exported = SklearnTree(*layout)
     exported.__setstate__(
         {"max_depth": tree.depth(), "node_count": len(nodes), "nodes": nodes, "values": padded}
     )

@@ -98,7 +98,7 @@ def xgboost(job):
         "num_parallel_tree": job.trees,
         "learning_rate": 1,
         "subsample": 0.632,
-        "colsample_bynode": job.tried_features / job.features + 1e-6,
+        "colsample_bynode": min(job.tried_features / job.features + 1e-6, 1),
         "reg_lambda": 1e-5,
         "nthread": job.threads,
         "max_depth": 8 if job.shape == "depth" else 0,

@@ -19,10 +19,10 @@ from fastens.tree.features import dense
 from fastens.tree.structure import Tree
 
 _EVERY_ROW = np.empty((0, 0), bool)
-_CHUNK_CELLS = 2**21  # Of X, copied at once if it is not C-ordered.
-_LINKS = 2**32
-_CACHED_NODES = 2**13  # Larger trees take all rows at once; smaller ones share blocks of rows.
-_CHUNK_VISITS = 2**24  # Rows x trees in one kernel call.
+_CHUNK_CELLS = 2**22  # Of X, copied at once if it is not C-ordered.
+_CHUNK_VISITS = 2**25  # Rows x trees between two looks for Ctrl-C.
+_CACHE_BYTES = 2**20  # Trees that stay in cache together while the rows stream past.
+_LINKS = 2**32  # Values that the low half of a packed node can take.
 
 
 class PackedTrees:
@@ -64,17 +64,21 @@ class PackedTrees:
     def _visit(self, X: Any, forest: Forest, width: int, wanted: Any) -> NDArray[np.float64]:
         (n_rows, n_features), n_trees = X.shape, len(self.trees)
         out, work = np.zeros((n_rows, width)), np.empty(WORK_SHAPE, np.uint32)
-        large = len(forest.nodes) > n_trees * _CACHED_NODES
-        block = n_rows if large else min(n_rows, 4 * BATCH)
-        transposes = not large and wanted is None and n_rows >= 32 and n_features < 5 * n_trees
+        n_bytes = forest.nodes.nbytes + forest.value_rows.nbytes + forest.values.nbytes
+        n_groups = min(n_bytes // _CACHE_BYTES + 1, n_trees) if n_rows > BATCH else 1
+        groups = row_chunks(n_trees, -(-n_trees // n_groups))
+        transposes = wanted is None and n_rows >= 32 and n_features < 5 * groups[0].stop
         chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // n_trees))
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()
             part = take_rows(X, rows)
             x = (part.decode() if isinstance(part, Binned) else dense(part)).ravel()
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            columns = np.empty((n_features * transposes, block + 16), x.dtype)
-            add_leaves[x.dtype](x, forest, marks, block, columns, work, out[rows])
+            columns = np.empty((n_features * transposes, WORK_SHAPE[1]), x.dtype)
+            for trees in groups:
+                add_leaves[x.dtype](
+                    x, forest, trees.start, trees.stop, marks, columns, work, out[rows]
+                )
         return out
 
     @cached_property

@@ -99,10 +99,8 @@ class Tree:
         return totals / (totals.sum() or 1.0)
 
     def depth(self) -> int:
-        links, depth = self.links[:1].astype(np.intp), 0
-        while len(splits := links[links >= 0]):
-            links, depth = (
-                self.links[np.r_[2 * splits + 1, 2 * splits + 2]].astype(np.intp),
-                depth + 1,
-            )
+        links = self.links.astype(np.intp)
+        level, depth = links[:1], 0
+        while len(splits := level[level >= 0]):
+            level, depth = links[np.r_[2 * splits + 1, 2 * splits + 2]], depth + 1
         return depth

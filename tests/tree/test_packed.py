@@ -22,7 +22,7 @@ def fitted(n_classes=3, offset=0, **parameters):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("depth", [2, 7, None])
 @pytest.mark.parametrize("offset", [0, 1e7])
-@pytest.mark.parametrize("setting", [{}, {"_LINKS": 1}, {"_CACHED_NODES": 0, "_CHUNK_CELLS": 999}])
+@pytest.mark.parametrize("setting", [{}, {"_LINKS": 1}, {"_CACHE_BYTES": 1, "_CHUNK_CELLS": 999}])
 def test_rows_reach_the_right_leaves_even_beside_a_threshold(
     monkeypatch, dtype, depth, offset, setting
 ):

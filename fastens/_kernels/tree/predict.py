@@ -21,10 +21,10 @@ _LATER_STEPS = 4
 
 
 @routine
-def _pass_tops(columns: NDArray, start: int, tops: NDArray, ats: NDArray) -> None:
+def _pass_tops(columns: NDArray, tops: NDArray, ats: NDArray) -> None:
     """Near the root, testing every split on whole columns costs less than following each row."""
     for top in tops:
-        column, node, left = columns[top.feature][start:], top.node, top.left
+        column, node, left = columns[top.feature], top.node, top.left
         threshold = columns.dtype.type(top.single if columns.itemsize == 4 else top.double)
         if top.missing_right:
             for lane in range(len(ats)):
@@ -129,38 +129,35 @@ def _transpose(x: NDArray, n: int, columns: NDArray) -> None:
 def _add_leaves(
     x: NDArray,
     forest: Forest,
+    first_tree: int,
+    stop_tree: int,
     wanted: NDArray,
-    block: int,
     columns: NDArray,
     work: NDArray,
     out: NDArray,
 ) -> None:
-    """Add each tree's leaf values to `out` in tree order; without values, list the leaf nodes.
+    """Add these trees' leaf values to `out`, in order; without values, list the leaf nodes.
 
-    `x` is X in C order, and `wanted` (trees x rows) may restrict the rows of each tree. A `block`
-    of rows goes through one tree before the next, so that the rows stay in cache, or the tree.
-    `columns` is room for a transposed block, or empty if that would not pay.
+    `x` is X in C order, and `wanted` (trees x rows) may restrict the rows of each tree.
+    `columns` is room for a transposed batch, or empty if that would not pay.
     """
-    n_rows = len(out)
-    width = len(x) // n_rows
+    width = len(x) // len(out)
     depth = TOP_LEVELS if len(columns) else 0
-    for first in range(0, n_rows, block):
-        stop = min(first + block, n_rows)
-        _transpose(x[first * width :], stop - first, columns)
-        for tree in range(len(forest.heads)):
-            for start in range(first, stop, BATCH):
-                n = _choose_rows(wanted, tree, start, min(BATCH, stop - start), width, work)
-                if depth:
-                    tops = forest.tops[tree][: forest.heads[tree].n_tops]
-                    _pass_tops(columns, start - first, tops, work[_AT][:n])
-                leaves = work[_find_leaves(x[start * width :], forest, tree, work, n, depth)]
-                _add_values(forest, tree, work[_CHOSEN][:n], leaves, out[start:])
+    for start in range(0, len(out), BATCH):
+        batch, n_rows = x[start * width :], min(BATCH, len(out) - start)
+        _transpose(batch, n_rows, columns)
+        for tree in range(first_tree, stop_tree):
+            n = _choose_rows(wanted, tree, start, n_rows, width, work)
+            if depth:
+                _pass_tops(columns, forest.tops[tree][: forest.heads[tree].n_tops], work[_AT][:n])
+            leaves = work[_find_leaves(batch, forest, tree, work, n, depth)]
+            _add_values(forest, tree, work[_CHOSEN][:n], leaves, out[start:])
 
 
 add_leaves = for_each_float(
     _add_leaves,
     lambda real: (
-        *(reads(real), FOREST, reads(boolean, 2), int64),
+        *(reads(real), FOREST, int64, int64, reads(boolean, 2)),
         *(writes(real, 2), writes(uint32, 2), writes(float64, 2)),
     ),
 )

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, get_tags
 
 from fastens._checks.seeds import child_seed
 from fastens._engine.dataset import Dataset, take_features, take_rows
+from fastens._engine.renumbered import Renumbered, has_consecutive_labels, needs_consecutive_labels
 from fastens._engine.routing import fit_keywords
 from fastens._engine.shared_generator import generator_users, turn_at_generator
 from fastens.resampling.plan import Draw
@@ -29,15 +30,19 @@ class Trainer:
 
     def __init__(self, estimator: Any, allow_one_class: bool = False) -> None:
         self.template = clone(estimator)
+        if isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.pairwise:
+            raise ValueError(
+                f"{type(estimator).__name__} takes precomputed kernels or distances, which cannot "
+                "be resampled by row; give it the features and a kernel or metric"
+            )
         self.keywords = fit_keywords(self.template)
         self._generator_users = generator_users(self.template)
         self._allow_one_class = allow_one_class and is_classifier(self.template)
+        self._renumbers = needs_consecutive_labels(self.template)
         self._parameters_passed = False
-        self._seed_names = sorted(
-            name
-            for name in self.template.get_params(deep=True)
-            if name.rpartition("__")[2] == "random_state"
-        )
+        self._seed_names = seed_names(self.template)
+        plain = getattr(type(estimator), "set_params", None) is BaseEstimator.set_params
+        self._seed_is_attribute = plain and self._seed_names == ["random_state"]
 
     @property
     def takes_weights(self) -> bool:
@@ -49,6 +54,8 @@ class Trainer:
         if self._allow_one_class and y.ndim == 1 and (y == y[0]).all():
             return DummyClassifier().fit(X, y)
         member = self._fresh_member(draw.seed)
+        if self._renumbers and not has_consecutive_labels(y):
+            member = Renumbered(member)
         with (
             sklearn.config_context(
                 enable_metadata_routing=self.keywords.routed,
@@ -76,13 +83,23 @@ class Trainer:
 
     def _fresh_member(self, seed: int | None) -> Any:
         member = copy.deepcopy(self.template)  # Several times as fast as another `clone`.
-        if seed is not None and self._seed_names:
+        if seed is None or not self._seed_names:
+            return member
+        if self._seed_is_attribute:
+            member.random_state = seed % 2**31  # `set_params` would be a tenth of a small fit.
+        else:
             seeds = {
                 name: (child_seed(seed, i) if i else seed) % 2**31
                 for i, name in enumerate(self._seed_names)
             }
             member.set_params(**seeds)
         return member
+
+
+def seed_names(estimator: Any) -> list[str]:
+    """Every `random_state` among its parameters and its parts', sorted."""
+    names = estimator.get_params(deep=True)
+    return sorted(name for name in names if name.rpartition("__")[2] == "random_state")
 
 
 def check_learner(estimator: Any, classifies: bool) -> None:

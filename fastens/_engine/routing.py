@@ -38,6 +38,11 @@ def takes_weights(estimator: Any) -> bool:
     return bool(fit_keywords(estimator).weights)
 
 
+def is_search(estimator: Any) -> bool:
+    """Whether it tunes another estimator's parameters, as `GridSearchCV` does."""
+    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+
+
 def _keywords(estimator: Any, name: str) -> tuple[str, ...]:
     if isinstance(estimator, Pipeline):
         # Weights go to the last step alone; any step may need spans to avoid a leak.
@@ -49,7 +54,7 @@ def _keywords(estimator: Any, name: str) -> tuple[str, ...]:
         return ()
     if has_fit_parameter(estimator, name):
         return (name,)
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # A parameter search.
+    if is_search(estimator):
         purges = name == "spans" and takes_spans(estimator.cv)
         return _keywords(estimator.estimator, name) + (("groups",) if purges else ())
     return ()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -70,7 +71,19 @@ def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -
     y, sample_weight, spans = computed_array(y), computed_array(sample_weight), computed(spans)
     targets = _target_array(y)
     check_length("y", len(targets), n_rows)
+    _check_same_order(X, spans)
     return Dataset(X, targets, check_weights(sample_weight, n_rows), as_spans(spans, n_rows))
+
+
+def _check_same_order(X: Any, t1: Any) -> None:
+    """Spans are matched by position, so an X that was sorted without its t1 would be mispurged."""
+    if not (isinstance(X, pd.DataFrame | pd.Series) and isinstance(t1, pd.Series)):
+        return
+    rows, starts = X.index, t1.index
+    dated = isinstance(rows, pd.DatetimeIndex) and rows.dtype == starts.dtype
+    if dated and not rows.equals(starts) and rows.sort_values().equals(starts.sort_values()):
+        cause = "has the times of X's index in another order; they first differ"
+        refuse_rows("spans", rows != starts, cause)
 
 
 def indexable_rows(X: Any) -> Any:
@@ -97,6 +110,8 @@ def _target_array(y: Any) -> NDArray[Any]:
     targets = np.asarray(y)
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
         raise ValueError(f"y must have one or two dimensions, got shape {targets.shape}")
+    if targets.dtype.kind == "O" and infer_dtype(targets, skipna=False) in ("integer", "boolean"):
+        targets = np.array(targets.tolist())  # As pandas leaves a column that once had gaps.
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
     if targets.dtype.kind in "fOmM":

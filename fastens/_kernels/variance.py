@@ -7,6 +7,8 @@ from numba import float64
 
 from fastens._kernels.jit import kernel, reads, subroutine, writes
 
+_PLAINLY_SMALL = 1e9  # Within the limits on both N and sigma.
+
 
 @subroutine()
 def _share_left(inverse_size: float, rho: float) -> float:
@@ -17,10 +19,18 @@ def _share_left(inverse_size: float, rho: float) -> float:
 @kernel(reads(float64), reads(float64), reads(float64), writes(float64))
 def fill_variances(
     sizes: np.ndarray, rhos: np.ndarray, sigmas: np.ndarray, out: np.ndarray
-) -> None:
-    """sigma^2 (rho + (1 - rho) / N), element by element."""
+) -> bool:
+    """sigma^2 (rho + (1 - rho) / N), element by element. True if no argument needs a closer look.
+
+    Checking here saves the passes over memory that would cost more than the formula.
+    """
+    plain = True
     for i in range(len(out)):
-        out[i] = sigmas[i] * sigmas[i] * _share_left(1 / sizes[i], rhos[i])
+        size, rho, sigma = sizes[i], rhos[i], sigmas[i]
+        out[i] = sigma * sigma * _share_left(1 / size, rho)
+        plain &= (size >= 1) & (size <= _PLAINLY_SMALL) & (size == np.floor(size))
+        plain &= (rho >= 0) & (rho <= 1) & (sigma >= 0) & (sigma <= _PLAINLY_SMALL)
+    return plain
 
 
 @kernel(reads(float64), reads(float64), float64, writes(float64, 2))

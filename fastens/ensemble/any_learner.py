@@ -1,7 +1,6 @@
 """Bagging's members for any scikit-learn learner or Pipeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +16,7 @@ from fastens._threads.pool import raise_if_cancelled, thread_count
 from fastens.ensemble.kernel_svm import with_fast_kernel
 from fastens.ensemble.learner import Ballot
 from fastens.ensemble.linear_members import linear_sums
-from fastens.ensemble.member_inputs import (
-    needs_consecutive_classes,
-    needs_finite_numbers,
-    needs_frame,
-    takes_documents,
-)
+from fastens.ensemble.member_inputs import needs_finite_numbers, needs_frame, takes_documents
 from fastens.resampling.plan import Draw
 
 # Members whose ballots are held at once when they, not the rows, are spread over threads.
@@ -37,7 +31,6 @@ class AnyLearner:
         self._ballot = ballot
         self._keeps_frames = False
         self._needs_finite = needs_finite_numbers(estimator)
-        self._renumbers = ballot.n_classes is not None and needs_consecutive_classes(estimator)
 
     @property
     def takes_weights(self) -> bool:
@@ -69,29 +62,12 @@ class AnyLearner:
         return data
 
     def __call__(self, data: Dataset, draw: Draw) -> Any:
-        if self._renumbers and (seen := np.unique(data.y[draw.rows]))[-1] >= len(seen):
-            renumbered = replace(data, y=np.searchsorted(seen, data.y))
-            return Renumbered(self._trainer(renumbered, draw), seen)
         return self._trainer(data, draw)
 
     def committee(
         self, members: Sequence[Any], features: Sequence[NDArray[np.intp] | None]
     ) -> "AnyCommittee":
         return AnyCommittee(list(members), list(features), self._ballot)
-
-
-@dataclass(frozen=True, eq=False)
-class Renumbered:
-    """A member whose bag missed a class, and that was fitted on its own classes' positions."""
-
-    member: Any
-    classes_: NDArray[Any]
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        return np.asarray(self.classes_[self.member.predict(X)])
-
-    def predict_proba(self, X: Any) -> Any:
-        return self.member.predict_proba(X)
 
 
 class AnyCommittee:

@@ -21,6 +21,7 @@ from fastens._engine.dask_collections import first_row
 from fastens._engine.dataset import Dataset
 from fastens._engine.partitions import Partitioned
 from fastens._engine.runner import run
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import atomic_fit, indexable_rows, make_dataset
 from fastens.ensemble.learner import Ballot, Committee, Learner
 from fastens.ensemble.out_of_bag import out_of_bag_means
@@ -48,6 +49,7 @@ class BaseBagging(BaseEstimator, ABC):
     n_jobs: int | None
     random_state: Any
     verbose: int
+    estimator_: Any
     n_outputs_: int
 
     @abstractmethod
@@ -117,7 +119,8 @@ class BaseBagging(BaseEstimator, ABC):
             )
         prepared = learner.prepare(replace(data, weights=weights), self.n_jobs)
         unweighted = replace(prepared, weights=None)  # Each draw carries its own weights.
-        fitted = run(learner, unweighted, plan, n_jobs=self.n_jobs, verbose=self.verbose)
+        n_jobs = threads_for([self.estimator_], given.X, self.n_jobs, plan.bag_size)
+        fitted = run(learner, unweighted, plan, n_jobs=n_jobs, verbose=self.verbose)
 
         self.estimators_: list[Any] = [*members, *fitted]
         # Copies drop the samplers' tables, which are training state.

@@ -1,4 +1,4 @@
-"""What form of X and y a base learner needs, as far as can be told before fitting it."""
+"""What form of X a base learner needs, as far as can be told before fitting it."""
 
 from typing import Any
 
@@ -46,11 +46,6 @@ def needs_frame(estimator: Any, frame: Any) -> bool:
 def takes_documents(estimator: Any) -> bool:
     """Whether X may be one text, or other object, a row: a Pipeline may start by vectorising."""
     return any(isinstance(part, Pipeline) for part in (estimator, *_parts(estimator)))
-
-
-def needs_consecutive_classes(estimator: Any) -> bool:
-    """XGBoost refuses class numbers with a gap."""
-    return any(_comes_from(part, "xgboost.") for part in (estimator, *_parts(estimator)))
 
 
 def _parts(estimator: Any) -> list[Any]:

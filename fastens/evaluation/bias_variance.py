@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 
 from fastens._checks.limits import MAX_MEMBERS, MAX_TABLE_CELLS
 from fastens._checks.scalars import check_choice, check_int
 from fastens._checks.seeds import child_seed, root_seed
+from fastens._engine.dask_collections import computed
 from fastens._engine.dataset import Dataset
 from fastens._engine.members import Trainer, predict_member
 from fastens._engine.runner import run
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import encode_labels, make_dataset, regression_targets
+from fastens._kernels.bags import draw_uniform
 from fastens.ensemble.tree_learner import TreeLearner
 from fastens.evaluation.uncertainty import independent_blocks
 from fastens.resampling.plan import Draw, Plan
@@ -81,8 +83,9 @@ class _Resamples:
 
     def __getitem__(self, index: int) -> Draw:
         seed = child_seed(self.seed, index)
-        n_blocks = self.block_of_row.max() + 1
-        drawn = np.random.default_rng(seed).integers(n_blocks, size=n_blocks)
+        n_blocks = int(self.block_of_row.max()) + 1
+        drawn = np.empty(n_blocks, np.int64)
+        draw_uniform(n_blocks, child_seed(seed, 0), drawn)
         counts = np.bincount(drawn, minlength=n_blocks)[self.block_of_row]
         if self.as_weights:
             return Draw(self.rows[counts > 0], counts[counts > 0], seed=seed)
@@ -112,7 +115,8 @@ def bias_variance(
     estimator : estimator
         A copy, with a seed of its own, is fitted on each bootstrap sample of the training rows.
     X_train, y_train, X_test, y_test : array-like
-        The training and test rows. Their labels should not overlap in time.
+        The training and test rows. Their labels should not overlap in time. Every round
+        predicts all of X_test, so that is read into memory if it is a Dask collection.
     n_rounds : int, default=200
         Number of bootstrap samples.
     truth : array-like, optional
@@ -174,7 +178,7 @@ def decompose(
 ) -> BiasVariance:
     """The parts of the "squared" or "0-1" loss, over one fit for each draw of `plan`."""
     squared = loss == "squared"
-    test = _dataset("X_test and y_test", X_test, y_test, numeric=squared)
+    test = _dataset("X_test and y_test", computed(X_test), y_test, numeric=squared)
     target = test.y
     if truth is not None:
         target = _dataset("X_test and truth", test.X, truth, numeric=squared).y
@@ -186,12 +190,13 @@ def decompose(
 
     def fit_and_predict(data: Dataset, draw: Draw) -> NDArray[Any]:
         predicted = predict_member(trainer(data, draw), test.X).reshape(test.y.shape)
-        predicted = predicted.astype(np.float64) if classes is None else _codes(classes, predicted)
-        if not (np.isfinite(predicted) if classes is None else predicted >= 0).all():
-            expected = "finite numbers" if classes is None else "the classes of y_train"
-            raise ValueError(f"{loss} loss needs an estimator that predicts {expected}")
-        return predicted
+        if classes is not None:
+            return _codes(classes, predicted)
+        if not np.isfinite(values := predicted.astype(np.float64)).all():
+            raise ValueError("squared loss needs an estimator that predicts finite numbers")
+        return values
 
+    n_jobs = threads_for([estimator], train.X, n_jobs)
     rounds = run(fit_and_predict, train, plan, n_jobs=n_jobs, verbose=verbose, unit="round")
     if classes is None:
         main = sum(rounds, np.zeros(test.y.shape)) / len(rounds)
@@ -211,22 +216,22 @@ def _dataset(names: str, *inputs: Any, numeric: bool = False) -> Dataset:
     return Dataset(data.X, y, data.weights, data.spans)
 
 
-def _classes(y_train: NDArray[Any], *others: NDArray[Any]) -> dict[Any, int]:
-    """A number for each class: the sorted training classes, then any that only test rows have."""
-    known = encode_labels(y_train.ravel())[0].tolist()
-    for labels in others:
-        seen = encode_labels(labels.ravel())[0].tolist()
+def _classes(y_train: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:
+    """The sorted classes, including any that only test rows have."""
+    known, *tested = (encode_labels(labels.ravel())[0] for labels in (y_train, *others))
+    for seen in tested:
         if isinstance(seen[0], str) != isinstance(known[0], str):
-            raise ValueError(f"y_train has labels like {known[0]!r}, but the test rows {seen[0]!r}")
-        known += seen
-    return {label: number for number, label in enumerate(dict.fromkeys(known))}
+            ours, theirs = known.item(0), seen.item(0)
+            raise ValueError(f"y_train has labels like {ours!r}, but the test rows {theirs!r}")
+    return np.unique(np.concatenate([known, *tested]))
 
 
-def _codes(classes: dict[Any, int], labels: NDArray[Any]) -> NDArray[np.int32]:
-    """Each label's number, or -1."""
-    positions, seen = pd.factorize(labels.ravel(), use_na_sentinel=False)
-    numbers = np.array([classes.get(label, -1) for label in seen.tolist()], np.int32)
-    return np.asarray(numbers[positions].reshape(labels.shape))
+def _codes(classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int32]:
+    """Each label's position among the classes."""
+    codes = np.searchsorted(classes, labels)
+    if not (classes.take(codes, mode="clip") == labels).all():
+        raise ValueError("0-1 loss needs an estimator that predicts the classes of y_train")
+    return np.asarray(codes, np.int32)
 
 
 def _mode(rounds: list[NDArray[Any]], n_classes: int) -> NDArray[np.intp]:
@@ -242,7 +247,8 @@ def _parts(
     kind: str, rounds: list[NDArray[Any]], main: Any, observed: Any, target: Any, separate: bool
 ) -> BiasVariance:
     def loss(first: NDArray[Any], second: NDArray[Any]) -> float:
-        return float(np.mean((first - second) ** 2 if kind == "squared" else first != second))
+        losses = (first - second) ** 2 if kind == "squared" else first != second
+        return float(losses.sum() / losses.size)
 
     total = float(np.mean([loss(predicted, observed) for predicted in rounds]))
     variance = float(np.mean([loss(predicted, main) for predicted in rounds]))

@@ -1,6 +1,7 @@
 """Cross-validated scores and predictions, purged whenever spans are given."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from fastens._engine.members import Trainer
 from fastens._engine.out_of_fold import average_by_row, fold_predictions
 from fastens._engine.runner import run
 from fastens._engine.scoring import baseline_for, make_scorers, score
+from fastens._engine.small_fits import threads_for
 from fastens._engine.validation import encode_labels, make_dataset
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
-from fastens.spans import Spans
+from fastens.resampling.splitter import spans_and_groups
 
 METHODS = "predict", "predict_proba", "predict_log_proba", "decision_function"
 
@@ -50,7 +52,7 @@ def cross_validate(
     spans : Spans or t1 Series, optional
         When each row's label starts and ends.
     sample_weight : array-like, optional
-        Weights for both fitting and scoring.
+        Weights for both fitting and scoring. A fold whose test rows all weigh zero is left out.
     groups : array-like, optional
         Passed to the splitter.
     scoring : str, callable, list or dict, optional
@@ -71,8 +73,13 @@ def cross_validate(
         replace `score` in the keys.
     """
     data, plan = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
+    plan = without_weightless_tests(plan, data.weights)
     scorers = make_scorers(estimator, scoring)
-    train_model, train_baseline = Trainer(estimator), Trainer(baseline_for(estimator))
+    train_model = Trainer(estimator, allow_one_class=True)
+    train_baseline = Trainer(baseline_for(estimator))
+
+    def scores(prefix: str, model: Any, rows: Dataset, scored: Any = score) -> dict[str, Any]:
+        return {f"{prefix}_{name}": scored(each, model, rows) for name, each in scorers.items()}
 
     def fit_and_score(data: Dataset, fold: Draw) -> dict[str, Any]:
         assert fold.held_out is not None
@@ -80,17 +87,15 @@ def cross_validate(
         model = train_model(data, fold)
         fitted = time.perf_counter()
         test = data.take(fold.held_out)
-        row: dict[str, Any] = {f"test_{name}": score(s, model, test) for name, s in scorers.items()}
+        row = scores("test", model, test)
         row |= {"fit_time": fitted - started, "score_time": time.perf_counter() - fitted}
         baseline = train_baseline(Dataset(np.empty((len(data), 0)), data.y, data.weights), fold)
-        row |= {
-            f"baseline_{name}": _baseline_score(s, baseline, test) for name, s in scorers.items()
-        }
+        row |= scores("baseline", baseline, test, _baseline_score)
         if return_train_score:
-            train = data.take(fold.rows)
-            row |= {f"train_{name}": score(s, model, train) for name, s in scorers.items()}
+            row |= scores("train", model, data.take(fold.rows))
         return row | ({"estimator": model} if return_estimator else {})
 
+    n_jobs = threads_for([estimator], data.X, n_jobs)
     rows = run(fit_and_score, data, plan, n_jobs=n_jobs, verbose=verbose, unit="fold")
     columns = {key: [row[key] for row in rows] for key in rows[0]}
     result: dict[str, Any] = {
@@ -133,6 +138,7 @@ def cross_val_predict(
     data, plan = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     labelled = is_classifier(estimator)
     classes = encode_labels(data.y.ravel())[0] if labelled else None
+    n_jobs = threads_for([estimator], data.X, n_jobs)
     [outputs] = fold_predictions(
         [estimator], [method], data, plan, classes=classes, n_jobs=n_jobs, verbose=verbose
     )
@@ -151,12 +157,23 @@ def cross_val_predict(
 def data_and_folds(
     estimator: Any, X: Any, y: Any, cv: Any, spans: Any, sample_weight: Any, groups: Any
 ) -> tuple[Dataset, list[Draw]]:
-    if spans is None and isinstance(groups, Spans):
-        spans, groups = groups, None
+    """The checked inputs and their folds. Spans may come as `groups`, as in scikit-learn."""
+    spans, groups = spans_and_groups(cv, spans, groups)
     data = make_dataset(X, y, sample_weight, spans)
     classifier = is_classifier(estimator)
     plan = fold_plan(cv, data.X, data.y, spans=data.spans, groups=groups, classifier=classifier)
     return data, plan
+
+
+def without_weightless_tests(folds: list[Draw], weights: NDArray[np.float64] | None) -> list[Draw]:
+    """The folds with only their test rows of positive weight, if they have any."""
+    if weights is None:
+        return folds
+    tests = [np.compress(weights[fold.held_out] > 0, np.asarray(fold.held_out)) for fold in folds]
+    kept = [replace(f, held_out=test) for f, test in zip(folds, tests, strict=True) if len(test)]
+    if not kept:
+        raise ValueError("sample_weight is zero for every row that cv tests")
+    return kept
 
 
 def _baseline_score(scorer: Any, baseline: Any, test: Dataset) -> float:

@@ -17,12 +17,14 @@ from fastens._checks.limits import MAX_MEMBERS
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
 from fastens._engine.dataset import Dataset, take_rows
-from fastens._engine.members import Trainer, predict_member, untouchable
+from fastens._engine.members import Trainer, predict_member
+from fastens._engine.metrics import METHOD_SCORED
 from fastens._engine.runner import run
-from fastens._engine.scoring import score
+from fastens._engine.scoring import named_scorer, score
+from fastens._engine.small_fits import threads_for
 from fastens._threads.pool import raise_if_cancelled
-from fastens.evaluation.cross_validation import data_and_folds
-from fastens.evaluation.recording import Recording, accuracy, named_scorer, r2
+from fastens.evaluation.cross_validation import data_and_folds, without_weightless_tests
+from fastens.evaluation.recording import Recording
 from fastens.evaluation.seeding import with_seeds
 from fastens.resampling.plan import Draw
 
@@ -110,14 +112,13 @@ def permutation_importance(
     """
     n_repeats = check_int("n_repeats", n_repeats, 1, MAX_MEMBERS)
     seed = root_seed(random_state)
-    trainer = Trainer(with_seeds(estimator, seed))
+    trainer = Trainer(with_seeds(estimator, seed), allow_one_class=True)
     metric, scorer = named_scorer(scoring, is_classifier(estimator))
     data, folds = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     if len(data.X.shape) != 2 or not data.X.shape[1]:
         raise ValueError(f"X must have one column a feature, got shape {data.X.shape}")
     n_features = data.X.shape[1]
-    if data.weights is not None:
-        folds = _without_weightless_tests(folds, data.weights)
+    folds = without_weightless_tests(folds, data.weights)
 
     def fit_and_shuffle(data: Dataset, item: tuple[int, Draw]) -> tuple[float, NDArray[Any]]:
         number, fold = item
@@ -132,22 +133,13 @@ def permutation_importance(
         intact = score(scorer, model, test)
         return intact, (intact - scores).mean(axis=1)
 
-    plan = list(enumerate(folds))
+    plan, n_jobs = list(enumerate(folds)), threads_for([estimator], data.X, n_jobs)
     results = run(fit_and_shuffle, data, plan, n_jobs=n_jobs, verbose=verbose, unit="fold")
     scores, falls = map(np.array, zip(*results, strict=True))
     names = list(getattr(data.X, "columns", range(n_features)))
     spread = falls.std(axis=0)
     error = spread / np.sqrt(_independent_folds(folds) - 1)
     return Importances(metric, names, falls.T, falls.mean(axis=0), spread, error, scores)
-
-
-def _without_weightless_tests(folds: list[Draw], weights: NDArray[np.float64]) -> list[Draw]:
-    """Rows of weight zero are absent, so they must not lend their values to a shuffle."""
-    tests = [np.compress(weights[fold.held_out] > 0, np.asarray(fold.held_out)) for fold in folds]
-    kept = [replace(f, held_out=test) for f, test in zip(folds, tests, strict=True) if len(test)]
-    if not kept:
-        raise ValueError("sample_weight is zero for every row that cv tests")
-    return kept
 
 
 def _independent_folds(folds: list[Draw]) -> float:
@@ -163,13 +155,16 @@ def _independent_folds(folds: list[Draw]) -> float:
 def _shuffled_scores(
     model: Any, scorer: Any, orders: list[NDArray[np.intp]], test: Dataset, columns: list[int]
 ) -> NDArray[np.float64]:
-    """Columns x orders. Small folds put all their repeats through one `predict`."""
-    if scorer in (accuracy, r2) and len(orders) * math.prod(test.X.shape) <= STACKED_CELLS:
+    """Columns x orders. Small folds put all their repeats through one prediction."""
+    method = next((name for ours, name in METHOD_SCORED.items() if ours is scorer), None)
+    small = len(orders) * math.prod(test.X.shape) <= STACKED_CELLS
+    if method and small and test.y.ndim == 1:
         copies = take_rows(test.X, np.tile(np.arange(len(test)), len(orders)))
+        classes = getattr(model, "classes_", None)
         scores = [
-            score(scorer, Recording({"predict": predicted}, None), test)
+            score(scorer, Recording({method: predicted}, classes), replace(test, X=None))
             for X in _shuffles(copies, columns, [np.concatenate(orders)])
-            for predicted in np.split(predict_member(model, X), len(orders))
+            for predicted in np.split(predict_member(model, X, method), len(orders))
         ]
     else:
         shuffles = _shuffles(test.X, columns, orders)
@@ -187,7 +182,7 @@ def _shuffles(X: Any, columns: list[int], orders: list[NDArray[np.intp]]) -> Ite
             values = X[:, column].copy()
             for order in orders:
                 X[:, column] = values.take(order)
-                yield untouchable(X)
+                yield X
             X[:, column] = values
         else:
             yield from (_with_column_reordered(X, int(column), order) for order in orders)

@@ -1,4 +1,4 @@
-"""Looks inside a fitted bagging ensemble or forest, ours or scikit-learn's."""
+"""Looks inside a fitted bagging ensemble or forest, ours or scikit-learn's, even in a Pipeline."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,52 +6,62 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastens._engine.dataset import Dataset, count_rows, take_rows
-from fastens._engine.scoring import score
-from fastens._engine.validation import indexable_rows, make_dataset, shape_targets
+from fastens._engine.members import untouchable
+from fastens._engine.scoring import named_scorer, score
+from fastens._engine.validation import make_dataset, shape_targets
 from fastens.ensemble.any_learner import AnyCommittee
 from fastens.ensemble.base_bagging import BaseBagging
 from fastens.ensemble.learner import Ballot
-from fastens.evaluation.recording import Recording, named_scorer
+from fastens.evaluation.recording import Recording
 from fastens.theory import average_correlation
 
 # Enough to estimate a mean correlation to about two digits.
 SAMPLED_MEMBERS, SAMPLED_ROWS = 50, 2000
 
 
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """The prefix of its parameters' names and the estimator that ends a Pipeline, or is alone."""
+    if type(estimator) is not Pipeline:
+        return "", estimator
+    name, step = estimator.steps[-1]
+    prefix, step = last_step(step)
+    return f"{name}__{prefix}", step
+
+
 def is_bagger(estimator: Any) -> bool:
-    """Whether the estimator averages members that were fitted on bags of rows."""
-    return hasattr(estimator, "oob_score") and hasattr(estimator, "bootstrap")
+    """Whether the estimator ends by averaging members that were fitted on bags of rows."""
+    _, step = last_step(estimator)
+    return hasattr(step, "oob_score") and hasattr(step, "bootstrap")
 
 
 def member_ballots(model: Any, X: Any, members: Iterable[int]) -> Iterator[NDArray[np.float64]]:
     """Each chosen member's class probabilities or predictions, rows x width."""
+    if type(model) is Pipeline:
+        X = model[:-1].transform(untouchable(X)) if len(model) > 1 else X
+        return member_ballots(model[-1], X, members)
     if isinstance(model, BaseBagging):
-        X = model._learner.check_features(model, indexable_rows(X), reset=False)
-        features, committee = model._member_features(), model._learner.committee
-    else:
-        X = validate_data(
-            model, X, reset=False, accept_sparse="csr", dtype=None, ensure_all_finite=False
-        )
-        features = getattr(model, "estimators_features_", [None] * len(model))
-        ballot = Ballot(1, (len(model.classes_),) if is_classifier(model) else None)
-
-        def committee(members: Any, features: Any) -> Any:
-            return AnyCommittee(members, features, ballot)
-
-    return (committee([model[index]], [features[index]]).mean(X, 1) for index in members)
+        return model.member_predictions(X, members)
+    X = validate_data(
+        model, X, reset=False, accept_sparse="csr", dtype=None, ensure_all_finite=False
+    )
+    features = getattr(model, "estimators_features_", [None] * len(model))
+    ballot = Ballot(1, (len(model.classes_),) if is_classifier(model) else None)
+    return (AnyCommittee([model[i]], [features[i]], ballot).mean(X, 1) for i in members)
 
 
 def count_members(model: Any) -> int:
     """The size of an ensemble that `member_ballots` can look into."""
     if not is_bagger(model):
         raise TypeError(f"model must be a bagging ensemble or a forest, got {type(model).__name__}")
-    check_is_fitted(model)
-    if getattr(model, "n_outputs_", 1) > 1:
+    _, ensemble = last_step(model)
+    check_is_fitted(ensemble)
+    if getattr(ensemble, "n_outputs_", 1) > 1:
         raise ValueError("model must have a single output")
-    return len(model)
+    return len(ensemble)
 
 
 def member_correlation(model: Any, X: Any) -> float:

@@ -5,14 +5,12 @@ from typing import Any
 from sklearn.base import clone
 
 from fastens._checks.seeds import child_seed
+from fastens._engine.members import seed_names
 
 
 def with_seeds(estimator: Any, seed: int) -> Any:
     """A copy in which each `random_state` that was None follows from `seed`."""
     copy = clone(estimator)
-    unset = sorted(
-        name
-        for name, value in copy.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    )
+    parameters = copy.get_params()
+    unset = [name for name in seed_names(copy) if parameters[name] is None]
     return copy.set_params(**{name: child_seed(seed, i) % 2**31 for i, name in enumerate(unset)})

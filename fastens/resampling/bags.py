@@ -12,7 +12,7 @@ from fastens._checks.scalars import check_int, check_real, is_int
 from fastens._checks.seeds import child_seed
 from fastens.resampling.plan import Draw
 from fastens.resampling.pool import Pool, choose
-from fastens.resampling.rotation import Rotation
+from fastens.resampling.rotation import NothingToDraw, Rotation
 from fastens.spans import Spans
 
 
@@ -113,7 +113,7 @@ class BagPlan:
             drawable = unpurged if drawable is None else drawable & unpurged
             if not drawable.any():
                 first = int(np.argmax(self.rotation.held_out(turn)))
-                raise ValueError(
+                raise NothingToDraw(
                     "the purge leaves nothing to train on: every row of positive weight overlaps "
                     f"the held-out blocks (from row {first}) or their embargo; use shorter "
                     "spans, a shorter embargo or oob_score=False"

@@ -1,13 +1,14 @@
 """Turns any `cv` argument into a plan."""
 
 import inspect
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import check_cv
 
-from fastens._checks.scalars import check_int, is_int
+from fastens._checks.scalars import check_int
 from fastens.resampling.plan import Draw
 from fastens.resampling.purged import PurgedKFold
 from fastens.spans import Spans
@@ -24,11 +25,11 @@ def fold_plan(
 ) -> list[Draw]:
     """One draw a fold. A number of folds means purged ones whenever there are spans."""
     n_rows = len(y)
-    if cv is None or is_int(cv):
+    if cv is None or isinstance(cv, Real):
         cv = 5 if cv is None else check_int("cv", cv, 2)
         if spans is not None:
             cv = PurgedKFold(cv)
-    if not hasattr(X, "__getitem__"):  # A splitter would gather X from a cluster just to count it.
+    if hasattr(X, "take_rows"):  # A splitter would gather X from a cluster just to count it.
         X = np.empty((n_rows, 0))
     splitter = check_cv(cv, y, classifier=classifier)
     extra = {"spans": spans} if spans is not None and takes_spans(splitter) else {}

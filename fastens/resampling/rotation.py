@@ -12,6 +12,10 @@ N_BLOCKS = 10
 N_TURNS = 5
 
 
+class NothingToDraw(ValueError):
+    """Every row overlaps the blocks that a member holds out."""
+
+
 class Rotation:
     """Ten blocks dealt at random into five turns. Member i takes turn i modulo five."""
 

@@ -12,6 +12,7 @@ from fastens._kernels.jit import kernel_array
 
 Floats = NDArray[np.float64]
 _PLAIN_NUMBERS = frozenset({int, float, np.int64, np.float64})
+_CHUNK = 2**15  # Hides the cost of a kernel call, and stays in a core's cache.
 
 
 class Domain(NamedTuple):
@@ -27,12 +28,11 @@ class Domain(NamedTuple):
         low, high, whole, description = self
         if type(values) in _PLAIN_NUMBERS and low <= values <= high and not (whole and values % 1):
             return float(values)
-        integers = type(values) is np.ndarray and values.dtype == np.int64
-        numbers = values if integers else as_floats(name, values)
+        numbers = as_numbers(name, values)
         rule = f"{name} must be {description}"
         if numbers.size and not low <= numbers.min() <= numbers.max() <= high:
             refuse(~((numbers >= low) & (numbers <= high)), rule, **{name: numbers})
-        if whole and not integers:
+        if whole and numbers.dtype != np.int64:
             refuse(numbers != np.floor(numbers), rule, **{name: numbers})
         return numbers if numbers.ndim else float(numbers)
 
@@ -57,6 +57,12 @@ PROBABILITY = Domain(0, 1, False, "a probability in [0, 1]")
 THRESHOLD = Domain(-1e308, 1e308, False, "a finite number")
 CORRELATION = Domain(-1, 1, False, "a correlation in [-1/(N-1), 1]")
 DEVIATION = Domain(0, 1e150, False, "a standard deviation in [0, 1e150]")
+
+
+def as_numbers(name: str, values: Any) -> NDArray[Any]:
+    """Like `as_floats`, but an int64 array is not copied."""
+    integers = type(values) is np.ndarray and values.dtype == np.int64
+    return values if integers else as_floats(name, values)
 
 
 def as_floats(name: str, values: Any) -> Floats:
@@ -112,7 +118,8 @@ def elementwise(fill: Callable[..., None], shape: tuple[int, ...], *arguments: A
     out = np.empty(shape)
     access: Any = [["readonly", "contig", "aligned"]] * len(arguments) + [["writeonly", "contig"]]
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    with np.nditer([*arguments, out], flags, access, [np.float64] * len(access)) as chunks:
+    dtypes = [np.float64] * len(access)
+    with np.nditer([*arguments, out], flags, access, dtypes, buffersize=_CHUNK) as chunks:
         for chunk in chunks:
             fill(*chunk)
     return out[()]

@@ -13,6 +13,7 @@ from fastens.theory._arguments import (
     SIZE,
     Floats,
     as_floats,
+    as_numbers,
     check_cells,
     elementwise,
     refuse,
@@ -44,11 +45,16 @@ def bagging_variance(N: ArrayLike, rho: ArrayLike, sigma: ArrayLike = 1.0) -> An
     float or ndarray
         Shaped as the arguments broadcast.
     """
-    sizes, rhos = SIZE.check("N", N), CORRELATION.check("rho", rho)
-    sigmas = DEVIATION.check("sigma", sigma)
+    sizes, rhos, sigmas = as_numbers("N", N), as_numbers("rho", rho), as_numbers("sigma", sigma)
     shape = result_shape(N=sizes, rho=rhos, sigma=sigmas)
-    _check_attainable("rho", rhos, sizes)
-    return elementwise(fill_variances, shape, sizes, rhos, sigmas)
+    plain: list[bool] = []
+    variances = elementwise(
+        lambda *chunk: plain.append(fill_variances(*chunk)), shape, sizes, rhos, sigmas
+    )
+    if not (plain and all(plain)):
+        DEVIATION.check("sigma", sigmas)
+        _check_attainable("rho", CORRELATION.check("rho", rhos), SIZE.check("N", sizes))
+    return variances
 
 
 def bagging_std_grid(Ns: ArrayLike, rhos: ArrayLike, sigma: float = 1.0) -> Floats:

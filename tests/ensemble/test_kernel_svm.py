@@ -21,7 +21,7 @@ def fast_predictions(member, X):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
 @pytest.mark.parametrize("machine", [SVC, NuSVC])
 def test_classes_equal_libsvms(machine, n_classes, kernel):
     member = make_pipeline(StandardScaler(), machine(kernel=kernel, coef0=0.3))

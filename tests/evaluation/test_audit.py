@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import ensemble, model_selection
 from sklearn.dummy import DummyRegressor
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
 
 import fastens
 from fastens import RandomForestClassifier, RandomForestRegressor, Spans, audit
@@ -73,7 +75,8 @@ def test_scikit_learn_forest_gets_scikit_learn_scores():
     unshuffled = model_selection.cross_val_score(forest, X, UP, cv=2).mean()
     assert result.scores["unshuffled_kfold"] == pytest.approx(unshuffled)
     assert result.scores["naive_oob"] == forest.set_params(oob_score=True).fit(X, UP).oob_score_
-    assert result.notes == {"purged_oob": "needs a fastens ensemble"}
+    assert not result.notes
+    assert result.scores["purged_oob"] < result.scores["naive_oob"] - 0.1
     assert 0 < result.member_correlation < 1
 
 
@@ -93,6 +96,33 @@ def test_out_of_bag_scores_are_the_ensembles_own():
     naive = small_forest(max_samples=SPANS.uniqueness().mean(), oob_score=True)
     assert_allclose(result.scores["purged_oob"], purged.fit(X, UP, spans=SPANS).oob_score_)
     assert_allclose(result.scores["naive_oob"], naive.fit(X, UP).oob_score_)
+
+
+def test_a_forest_that_ends_a_pipeline_gets_every_figure():
+    forest = small_forest(max_samples="uniqueness", embargo=5)
+    alone = audit(forest, X, UP, spans=SPANS, cv=2, random_state=0)
+    nested = make_pipeline("passthrough", make_pipeline(forest))
+    result = audit(nested, X, UP, spans=SPANS, cv=2, random_state=0)
+    assert not result.notes
+    pd.testing.assert_frame_equal(result.table.drop("purged_oob"), alone.table.drop("purged_oob"))
+    assert result.variance_left == alone.variance_left
+
+
+def test_steps_before_a_forest_never_see_the_labels_that_it_holds_out():
+    rng = np.random.default_rng(0)
+    noise, y = rng.normal(size=(150, 5000)), rng.integers(2, size=150)
+    model = make_pipeline(SelectKBest(k=30), small_forest(n_estimators=100))
+    scores = audit(model, noise, y, spans=Spans(range(150), range(150)), cv=2).scores
+    assert scores["naive_oob"] > 0.75
+    assert scores["purged_oob"] < 0.62
+
+
+@pytest.mark.parametrize("wrap", [lambda forest: forest, make_pipeline])
+def test_labels_too_long_for_the_rotation_leave_the_other_scores(wrap):
+    spans = Spans(np.arange(600), np.arange(600) + 200)
+    result = audit(wrap(small_forest()), X, UP, spans=spans, random_state=0)
+    assert list(result.notes) == ["purged_oob"]
+    assert result.table["score"].count() == 5
 
 
 def test_walk_forward_trains_only_on_finished_labels():

@@ -145,3 +145,19 @@ def test_bad_input(arguments, message):
     inputs = dict(zip(["X_train", "y_train", "X_test", "y_test"], split(LABELS), strict=True))
     with pytest.raises(ValueError, match=message):
         bias_variance(LinearRegression(), **inputs | arguments)
+
+
+def test_test_rows_may_be_a_dask_collection():
+    import dask.array
+
+    lazy, in_memory = (
+        bias_variance(LinearRegression(), rows, Y, rows, Y, n_rounds=3, random_state=0)
+        for rows in (dask.array.from_array(X, (500, 2)), X)
+    )
+    assert lazy == in_memory
+
+
+def test_precomputed_distances_are_refused():
+    distances, learner = np.abs(Y[:50, None] - Y[:50]), KNeighborsClassifier(metric="precomputed")
+    with pytest.raises(ValueError, match="cannot be resampled by row"):
+        bias_variance(learner, distances, Y[:50] > 0, distances, Y[:50] > 0)

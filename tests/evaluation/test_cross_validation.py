@@ -1,14 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastens import PurgedKFold, cross_val_predict, cross_validate
+from fastens import PurgedKFold, audit, cross_val_predict, cross_validate, permutation_importance
 from tests.learners import Recorder, Unweighted
 from tests.samples import fixed_spans, planted
 
@@ -93,3 +94,96 @@ def test_a_class_missing_from_a_fold_gets_probability_zero():
 def test_bad_input_is_named(estimator, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         cross_validate(estimator, X, y, **options)
+
+
+SPANS = fixed_spans(len(y), 5)
+
+
+def test_a_step_that_works_in_place_spoils_no_later_metric():
+    scaled, in_place = (
+        cross_validate(
+            make_pipeline(StandardScaler(copy=copy), LogisticRegression()),
+            5 * X + 3,
+            y,
+            scoring=["accuracy", "f1_macro"],
+        )
+        for copy in (True, False)
+    )
+    assert_allclose(in_place["test_f1_macro"], scaled["test_f1_macro"])
+
+
+@pytest.mark.parametrize("wrap", [lambda search: search, make_pipeline])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scoring": "neg_log_loss"},
+        {"scoring": ["accuracy", "neg_log_loss"], "refit": "neg_log_loss"},
+        {"scoring": {"loss": "neg_log_loss"}, "refit": "loss"},
+    ],
+)
+def test_a_search_and_its_baseline_are_scored_by_the_searchs_metric(wrap, options):
+    search = model_selection.GridSearchCV(LogisticRegression(), {"C": [1.0]}, cv=2, **options)
+    shared = {"cv": 2, "sample_weight": np.linspace(1, 2, len(y))}
+    result = cross_validate(wrap(search), X, y, **shared)
+    expected = cross_validate(LogisticRegression(), X, y, scoring="neg_log_loss", **shared)
+    for key in "test_score", "baseline_score":
+        assert_allclose(result[key], expected[key])
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_log_loss_allows_folds_that_lack_a_class():
+    # The first fold tests as many classes as it trained on, but not the same ones.
+    labels = np.where(y == 0, "flat", np.where(np.arange(len(y)) < 100, "down", "up"))
+    shared = {"cv": 3, "spans": SPANS}
+    model = LogisticRegression()
+    shares = cross_val_predict(model, X, labels, method="predict_proba", **shared)
+    expected = [
+        -log_loss(labels[test], shares[test], labels=["down", "flat", "up"])
+        for _, test in PurgedKFold(3).split(X, spans=SPANS)
+    ]
+    shared["scoring"] = "neg_log_loss"
+    assert_allclose(cross_validate(model, X, labels, **shared)["test_score"], expected)
+    assert_allclose(permutation_importance(model, X, labels, **shared).scores, expected)
+    assert_allclose(audit(model, X, labels, **shared).scores["purged_kfold"], np.mean(expected))
+
+
+def test_a_training_fold_of_one_class_predicts_that_class():
+    labels = np.arange(len(y)) >= 200
+    result = cross_validate(LogisticRegression(), X, labels, cv=3, spans=SPANS)
+    assert result["test_score"][-1] == 0
+
+
+def test_folds_that_time_decay_leaves_without_weight_are_left_out():
+    weights = SPANS.time_decay(last=-0.5)
+    result = cross_validate(LogisticRegression(), X, y, spans=SPANS, sample_weight=weights)
+    assert len(result["test_score"]) == 3
+    assert (result["test_score"] > result["baseline_score"]).all()
+
+
+def test_a_t1_series_given_as_groups_purges():
+    days = pd.date_range("2020", periods=len(y) + 5, tz="Asia/Tokyo")
+    t1 = pd.Series(days[5:], days[:-5])
+    result = cross_validate(Recorder(), X, y, cv=3, groups=t1, return_estimator=True)
+    assert [len(model.spans_) for model in result["estimator"]] == [195, 190, 195]
+
+
+def test_stratified_folds_of_a_dask_array():
+    import dask.array
+
+    result = cross_validate(LogisticRegression(), dask.array.from_array(X, (70, 5)), y)
+    assert_allclose(result["test_score"], cross_validate(LogisticRegression(), X, y)["test_score"])
+
+
+def test_a_frame_sorted_without_its_t1_is_refused():
+    days = pd.date_range("2020", periods=len(y) + 5)
+    frame, t1 = pd.DataFrame(X, days[:-5]), pd.Series(days[5:], days[:-5])
+    with pytest.raises(ValueError, match=r"another order.*row 0"):
+        cross_validate(LogisticRegression(), frame[::-1], y[::-1], spans=t1)
+    backwards = cross_val_predict(LinearRegression(), frame[::-1], y[::-1], spans=t1[::-1])
+    assert_allclose(backwards[::-1], cross_val_predict(LinearRegression(), frame, y, spans=t1))
+
+
+@pytest.mark.parametrize("labels", [y, y > 0])
+def test_whole_numbers_and_booleans_may_be_held_as_objects(labels):
+    predicted = cross_val_predict(LogisticRegression(), X, labels.astype(object))
+    assert_array_equal(predicted, cross_val_predict(LogisticRegression(), X, labels), strict=True)

@@ -42,6 +42,7 @@ def plot_audit(result: Audit, *, ax: Axes | None = None) -> Axes:
         ax.annotate(f"{score:#.3g}", (score, y), (0, 8), textcoords="offset points", ha="center")
     [baselines] = ax.plot(table.baseline, table.y, "|", color=GREY, markersize=13, mew=2, zorder=1)
     legend(ax, [*entries, (baselines, "baseline")], **ABOVE)
+    ax.margins(x=0.1)  # Room for the outermost number.
     ax.set_xlabel(f"{literal(result.metric)} ± 2 standard errors")
     return ax
 
@@ -51,7 +52,7 @@ def plot_bias_variance(
 ) -> Axes:
     """Each learner's noise, bias and variance as one bar, with a mark at its loss.
 
-    Under 0-1 loss the parts need not add up to the loss.
+    Under 0-1 loss the parts do not add up to the loss, so each gets a bar of its own.
 
     Parameters
     ----------
@@ -76,10 +77,16 @@ def plot_bias_variance(
     ax = _ranked_axes(ax, list(named), height=0.45)
     ys, left = np.arange(len(parts)), np.zeros(len(parts))
     entries: list[Any] = []
-    for field, name, colour in [*segments, ("variance", "variance", ORANGE)]:
+    segments.append(("variance", "variance", ORANGE))
+    for line, (field, name, colour) in enumerate(segments):
         widths = [getattr(part, field) for part in parts]
-        entries.append((ax.barh(ys, widths, 0.6, left, color=colour), name))
-        left = left + widths
+        if parts[0].kind == "squared":
+            bars = ax.barh(ys, widths, 0.6, left, color=colour)
+            left = left + widths
+        else:
+            height = 0.75 / len(segments)
+            bars = ax.barh(ys - 0.375 + line * height, widths, height, align="edge", color=colour)
+        entries.append((bars, name))
     [losses] = ax.plot([part.loss for part in parts], ys, "D", color="black", markersize=5)
     legend(ax, [*entries, (losses, "loss")], **ABOVE)
     ax.set_xlabel(f"{parts[0].kind} loss")

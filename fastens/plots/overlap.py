@@ -14,6 +14,7 @@ from fastens._engine.dataset import count_rows
 from fastens._engine.validation import indexable_rows
 from fastens.plots._canvas import BLUE, GREY, ORANGE, axes, legend
 from fastens.resampling.folds import fold_plan
+from fastens.resampling.splitter import spans_and_groups
 from fastens.spans import Spans, as_spans
 
 MOST_COLUMNS = 2000  # Of a fold diagram: more than a figure has pixels.
@@ -85,7 +86,7 @@ def plot_folds(
     Parameters
     ----------
     cv : int, splitter or iterable of (train, test) positions
-        As in `cross_validate`.
+        As in `cross_validate`. Without spans, a number of folds is stratified if y holds classes.
     X, y, groups : array-like, optional
         Passed to the splitter. X may be left out when there are spans.
     spans : Spans or t1 Series, optional
@@ -97,12 +98,14 @@ def plot_folds(
     -------
     Axes
     """
+    spans, groups = spans_and_groups(cv, spans, groups)
     if X is None and spans is None:
         raise ValueError("plot_folds needs X or spans, to know the number of rows")
     X = np.empty((len(spans), 0)) if X is None else indexable_rows(X)
     n_rows = count_rows(X)
     spans = as_spans(spans, n_rows)
-    folds = fold_plan(cv, X, np.zeros(n_rows) if y is None else y, spans=spans, groups=groups)
+    labels = np.zeros(n_rows) if y is None else y
+    folds = fold_plan(cv, X, labels, spans=spans, groups=groups, classifier=y is not None)
     order = np.arange(n_rows) if spans is None else np.argsort(spans.first, kind="stable")
     shown = order[np.linspace(0, n_rows - 1, min(n_rows, MOST_COLUMNS)).round().astype(np.intp)]
     roles = [

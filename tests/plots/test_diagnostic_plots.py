@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold
 
 import fastens
 from fastens import Spans, plots
+from fastens.evaluation.bias_variance import BiasVariance
 
 AWKWARD = ["$\\nonsense$", "_hidden"]
 POINTS, CODES = make_moons(120, noise=0.3, random_state=0)
@@ -134,3 +135,17 @@ def test_surface_has_the_first_feature_across():
 def test_bad_input(plot, arguments, error, message):
     with pytest.raises(error, match=message):
         plot(*arguments)
+
+
+def test_parts_of_zero_one_loss_are_not_stacked():
+    ax = drawn(plots.plot_bias_variance, BiasVariance("0-1", 0.25, 0.15, 0.125, 0.2, 0.01))
+    bars = [(bar.get_x(), bar.get_width()) for bar in ax.patches]
+    assert_allclose(bars, [(0, 0.2), (0, 0.15), (0, 0.125)])
+
+
+def test_fold_diagrams_show_the_folds_that_cross_validate_uses():
+    rows, spans = np.zeros((8, 1)), Spans(range(8), range(1, 9))
+    purged = drawn(plots.plot_folds, 2, rows, groups=spans).images[0].get_array()
+    stratified = drawn(plots.plot_folds, 2, rows, [0] * 4 + [1] * 4).images[0].get_array()
+    assert purged[0].tolist() == [2, 2, 2, 2, 0, 1, 1, 1]
+    assert stratified[0].tolist() == [2, 2, 1, 1, 2, 2, 1, 1]

@@ -5,7 +5,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from sklearn import ensemble, model_selection
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import fastens
@@ -14,12 +17,13 @@ from benchmarks.case import OURS, Race
 LIBRARIES = {OURS: fastens, "scikit-learn": ensemble}
 
 
-def curved(n_rows, seed=0):
-    """Twenty features, and two classes with a curved, noisy boundary."""
+def curved(n_rows, seed=0, n_classes=2):
+    """Twenty features, and classes with curved, noisy boundaries."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 20))
-    signal = X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * (X[:, 3] ** 2 - 1)
-    return X, (signal + 0.5 * rng.normal(size=n_rows) > 0).astype(int)
+    signal = X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * (X[:, 3] ** 2 - 1) + 0.5 * rng.normal(size=n_rows)
+    edges = [0] if n_classes == 2 else np.linspace(-2.5, 2.5, n_classes - 1)
+    return X, np.digitize(signal, edges)
 
 
 @cache
@@ -27,26 +31,35 @@ def unseen():
     return curved(20_000, seed=1)
 
 
-def bagger(library, learner, max_samples):
-    return library.BaggingClassifier(learner, 10, max_samples=max_samples, n_jobs=1, random_state=0)
+def bagger(library, learner, max_samples, n_estimators=10, **options):
+    kind = library.BaggingRegressor if isinstance(learner, Ridge) else library.BaggingClassifier
+    return kind(learner, n_estimators, max_samples=max_samples, n_jobs=1, random_state=0, **options)
 
 
-def fitting(learner, max_samples):
+def fitting(*settings, **options):
     def contender(library):
-        return lambda data: lambda: bagger(library, learner, max_samples).fit(*data)
+        return lambda data: lambda: bagger(library, *settings, **options).fit(*data)
 
     return {name: contender(library) for name, library in LIBRARIES.items()}
 
 
-def predicting(learner, max_samples):
+def predicting(*settings, n_rows=20_000, **options):
     def contender(library):
         def prepare(data):
-            model = bagger(library, learner, max_samples).fit(*data)
-            return lambda: model.predict(unseen()[0])
+            model = bagger(library, *settings, **options).fit(*data)
+            return lambda: model.predict(unseen()[0][:n_rows])
 
         return prepare
 
     return {name: contender(library) for name, library in LIBRARIES.items()}
+
+
+def label_accuracy(_, labels):
+    return np.mean(labels == unseen()[1])
+
+
+def out_of_bag_score(_, model):
+    return model.oob_score_
 
 
 def model_accuracy(_, model):
@@ -87,6 +100,59 @@ CASES = [
         metric="accuracy",
     ),
     Race(
+        "bagging-logistic-oob",
+        "Bagged logistic regression with weights and an out-of-bag score, 50,000 x 20",
+        lambda: (*curved(50_000), np.linspace(0.5, 1.5, 50_000)),
+        fitting(LogisticRegression(), 1000, 20, oob_score=True),
+        score=out_of_bag_score,
+        metric="out-of-bag accuracy",
+    ),
+    Race(
+        "bagging-trees-oob-small",
+        "500 bagged trees with an out-of-bag score, 200 x 20",
+        lambda: curved(200),
+        fitting(None, 200, 500, oob_score=True),
+        score=out_of_bag_score,
+        metric="out-of-bag accuracy",
+    ),
+    Race(
+        "bagging-logistic-predict",
+        "Bagged logistic regression, 100 members predict 20,000 rows",
+        lambda: curved(2000),
+        predicting(LogisticRegression(), 1000, 100),
+        score=label_accuracy,
+        metric="accuracy",
+    ),
+    Race(
+        "bagging-ridge-predict",
+        "Bagged ridge, 100 members with half the features predict 200 rows",
+        lambda: curved(2000),
+        predicting(Ridge(), 1000, 100, n_rows=200, max_features=0.5),
+    ),
+    Race(
+        "bagging-pipeline-predict",
+        "Bagged scaler and logistic regression, ten members predict 20,000 rows",
+        lambda: curved(2000),
+        predicting(make_pipeline(StandardScaler(), LogisticRegression()), 1000),
+        score=label_accuracy,
+        metric="accuracy",
+    ),
+    Race(
+        "bagging-bayes-predict",
+        "Bagged naive Bayes, ten members predict 20,000 rows (their own predictions dominate)",
+        lambda: curved(2000),
+        predicting(GaussianNB(), 1000),
+        target=None,
+        score=label_accuracy,
+        metric="accuracy",
+    ),
+    Race(
+        "bagging-svc-predict-classes",
+        "Bagged RBF SVC with 50 classes, three members predict 2,000 rows",
+        lambda: curved(5000, n_classes=50),
+        predicting(SVC(), 1000, 3, n_rows=2000),
+    ),
+    Race(
         "bagging-svc-fit",
         "Bagged RBF SVC, fit ten bags of 2,000 from 1,000,000 x 20",
         lambda: curved(1_000_000),
@@ -99,7 +165,7 @@ CASES = [
         lambda: curved(1_000_000),
         predicting(SVC(), 2000),
         target=10,
-        score=lambda _, labels: np.mean(labels == unseen()[1]),
+        score=label_accuracy,
         metric="accuracy",
     ),
     Race(

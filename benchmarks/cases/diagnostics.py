@@ -104,5 +104,8 @@ CASES = [
         pd.DataFrame,
         2000,
     ),
+    importance_race(
+        "importance-small", "Permutation importance of a ridge, 200 x 20", np.asarray, 200
+    ),
     Gauge("audit", "Audit of 100 trees on the currency panel", audit_seconds, "s", threads=2),
 ]

@@ -25,7 +25,7 @@ def ecb(target):
 
     panel = load_ecb_panel()
     y = panel.y if target == "direction" else abs(panel.returns)
-    return np.asarray(panel.X), np.asarray(y), TimeSeriesSplit(4, gap=126, max_train_size=10_000)
+    return np.asarray(panel.X), np.asarray(y), TimeSeriesSplit(4, gap=126, max_train_size=6_000)
 
 
 def heavy_tailed(classes):

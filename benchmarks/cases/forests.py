@@ -283,14 +283,16 @@ def all_races():
     slowest = SKLEARN, "ydf"
     for shape in SHAPES:
         yield from races(shape, Job(shape), 4, slowest, predicts=True)
-        yield from races(f"{shape}_5_classes", Job(shape, 5, 5), 3, [SKLEARN], predicts=True)
-        slow = [SKLEARN] * (shape == "full")
-        yield from races(f"{shape}_regression", Job(shape, 0, 3), 3, slow, predicts=True)
-        yield from races(f"{shape}_all_cores", Job(shape, threads=CORES), 4, predicts=True)
+        full = shape == "full"
+        yield from races(f"{shape}_5_classes", Job(shape, 5, 5), 3, [SKLEARN] * full, predicts=full)
+        yield from races(
+            f"{shape}_regression", Job(shape, 0, 3), 3, [SKLEARN] * full, predicts=full
+        )
+        yield from races(f"{shape}_all_cores", Job(shape, threads=CORES), 4, predicts=full)
     small = Job(trees=100, rows=2_000)
     yield from races("2000_rows", small, slow=slowest, predicts=True, quick=True)
     yield from races("200_rows", replace(small, rows=200), slow=slowest, quick=True)
-    yield from races("2_million_rows", Job("leaves", trees=4, rows=2_000_000))
+    yield from races("2_million_rows", Job("leaves", trees=3, rows=2_000_000))
     yield from races("500_features", Job("leaves", rows=20_000, features=500), predicts=True)
     yield from races("2000_features", Job(trees=20, rows=5_000, features=2_000), slow=[SKLEARN])
     medium = Job(trees=20, rows=20_000)
@@ -316,7 +318,8 @@ CASES = [
         )
         for name, job in {
             "full": Job(),
-            "5_classes": Job("leaves", 5, 5),
+            "depth": Job("depth"),
+            "5_classes": Job("full", 5, 5),
             "regression": Job("full", 0, 3),
         }.items()
     ),

@@ -202,7 +202,10 @@ class RandomForestClassifier(_Forest, BaggedClassification):
 
     def _weigh_classes(self, data: Dataset) -> tuple[NDArray[np.float64] | None, Balance | None]:
         presets = "balanced", "balanced_subsample"
-        return weigh_classes(self.class_weight, presets, self.classes_, data.y, data.weights)
+        class_weight = self.class_weight
+        if not self.bootstrap and isinstance(class_weight, str) and class_weight in presets:
+            class_weight = "balanced"  # As in scikit-learn.
+        return weigh_classes(class_weight, presets, self.classes_, data.y, data.weights)
 
 
 class RandomForestRegressor(_Forest, BaggedRegression):

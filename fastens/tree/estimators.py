@@ -22,7 +22,7 @@ from fastens.tree.export import sklearn_estimator, sklearn_tree
 from fastens.tree.features import check_features
 from fastens.tree.grower import Grower, channel_numbers
 from fastens.tree.packed import PackedTrees
-from fastens.tree.rules import make_rules
+from fastens.tree.rules import feature_count, make_rules
 from fastens.tree.structure import Tree
 
 
@@ -30,6 +30,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
     """What classification and regression trees share."""
 
     max_bins: int
+    max_features: Any
     random_state: Any
     n_features_in_: int
     structure_: Tree
@@ -97,6 +98,11 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
     def n_outputs_(self) -> int:
         """The number of columns of y."""
         return self._fitted_tree().n_outputs
+
+    @property
+    def max_features_(self) -> int:
+        """The number of features drawn at each node."""
+        return feature_count(self.max_features, self.n_features_in_)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -198,8 +204,9 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
         weights, balance = weigh_classes(
             self.class_weight, ["balanced"], self._classes, codes, data.weights
         )
-        if balance is not None:
-            weights = balanced_weights(balance, weights)
+        if balance is not None:  # By the classes' rows and not their weights, as in scikit-learn.
+            weights = np.ones(len(y)) if weights is None else weights.copy()
+            weights[weights > 0] *= balance.factors(weights > 0, None)
         self._fit_tree(data.X, channel_numbers(codes, n_classes), weights, n_classes)
         return self
 
@@ -245,14 +252,6 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def balanced_weights(balance: Any, weights: NDArray[np.float64] | None) -> NDArray[np.float64]:
-    if weights is None:
-        return np.asarray(balance.factors(slice(None), None))
-    present, balanced = np.flatnonzero(weights), weights.copy()
-    balanced[present] *= balance.factors(present, weights[present])
-    return balanced
 
 
 class DecisionTreeRegressor(RegressorMixin, BaseTree):

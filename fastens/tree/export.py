@@ -10,7 +10,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
 from sklearn.tree._tree import Tree as SklearnTree
 
-from fastens.tree.rules import feature_count
 from fastens.tree.structure import Tree
 
 _FITTED = "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"
@@ -29,7 +28,7 @@ def sklearn_estimator(fitted: Any) -> Any:
         )
     kind = "Classifier" if is_classifier(fitted) else "Regressor"
     exported = _counterpart(fitted, getattr(sklearn.tree, f"DecisionTree{kind}"))
-    exported.max_features_ = feature_count(fitted.max_features, fitted.n_features_in_)
+    exported.max_features_ = fitted.max_features_
     exported.tree_ = sklearn_tree(fitted.structure_, fitted.n_features_in_)
     return exported
 

@@ -16,6 +16,8 @@ FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 def check_features(estimator: Any, X: Any, reset: bool) -> Any:
     """X as a float array or CSR matrix. With `reset`, its width and names are recorded."""
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     values = _plain_values(estimator, X, reset)
     if values is None:
         values = validate_data(

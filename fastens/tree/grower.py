@@ -66,7 +66,7 @@ class Grower:
         if leaves is not None and n < n_rows:
             leaves[:] = -1
         room.grow(targets, n, total, unit, seed, leaves)
-        tree = room.harvest(whole)
+        tree = room.harvest(whole, peak)
         if unit != 1:
             with np.errstate(over="ignore"):  # The variance of huge targets has no float.
                 tree.values, tree.variances = tree.values * unit, tree.variances * unit * unit

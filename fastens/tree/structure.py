@@ -25,7 +25,7 @@ class Tree:
     weights: NDArray[Any]
     pure: NDArray[Any]  # The leaf's only class, or -1 if it has the next row of `values`.
     values: NDArray[Any]  # A column an output (means), or a class of an output (weights).
-    variances: NDArray[np.float64]  # By leaf, summed over the outputs; empty for classes.
+    variances: NDArray[Any]  # By leaf, summed over the outputs; empty for classes.
     n_classes: tuple[int, ...]  # By output; empty for regression.
     entropy: bool
     needs_float64: bool  # Whether it splits a feature that float32 would blur.

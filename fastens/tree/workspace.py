@@ -76,8 +76,11 @@ class Workspace:
                 pending = _doubled(pending) if rules.best_first else pending
                 self._grown = layout.Grown._make([*map(_doubled, results), pending])
 
-    def harvest(self, whole: bool) -> Tree:
-        """Copy the tree out. `whole` says that all weights are whole numbers."""
+    def harvest(self, whole: bool, peak: float) -> Tree:
+        """Copy the tree out. `whole` says that all weights are whole numbers.
+
+        Variances are only for display, so they are float32 where the `peak` target allows.
+        """
         _, n_splits, n_leaves, n_mixed, _, _, most_rows, most_weight = self._progress.item()
         grown, n_classes = self._grown, self._rules.n_classes
         splits, leaves, values = (
@@ -89,7 +92,8 @@ class Workspace:
         if n_classes:
             values, variances = values.astype(weight_type), _NO_VARIANCES
         else:
-            values, variances = values.copy(), leaves["variance"].copy()
+            variance_type = np.float32 if 1e-10 < peak < 1e18 else np.float64
+            values, variances = values.copy(), leaves["variance"].astype(variance_type)
         return Tree(
             grown.links[: n_splits + n_leaves].astype(np.min_scalar_type(-n_leaves)),
             splits["feature"].astype(np.min_scalar_type(self._n_features)),

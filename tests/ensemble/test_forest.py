@@ -109,6 +109,7 @@ def misaligned(values):
         np.ndarray.tolist,
         sparse.csc_array,
         pl.DataFrame,
+        lambda X: np.ma.array(np.nan_to_num(X), mask=np.isnan(X)),
         lambda X: X.astype(">f8"),
         lambda X: X[::-1].copy()[::-1],
         lambda X: pd.DataFrame(X).add_prefix("x"),
@@ -148,6 +149,13 @@ def test_class_weights_set_the_shares_at_the_root(class_weight, shares, error, s
     model = forest(20, class_weight=class_weight, max_depth=1).fit(X, Y, spans=spans)
     roots = np.mean([tree.tree_.value[0, 0] for tree in model], axis=0)
     assert_allclose(roots, shares / np.sum(shares), atol=error)
+
+
+def test_balancing_without_a_bootstrap_counts_the_weights():
+    model = forest(bootstrap=False, class_weight="balanced_subsample")
+    assert_allclose(
+        model.fit(np.zeros((4, 1)), [0, 0, 1, 1], [1, 1, 3, 3]).predict_proba([[0]]), 0.5
+    )
 
 
 def test_pruning_the_trees_changes_the_predictions():

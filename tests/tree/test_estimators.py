@@ -22,7 +22,7 @@ def test_scikit_learn_conventions(kind):
 @pytest.mark.parametrize("class_weight", ["balanced", {"up": 3, "down": 0.5}])
 def test_class_weight_follows_scikit_learn(class_weight):
     ours, theirs = (
-        kind(max_depth=2, class_weight=class_weight).fit(X, LABELS).predict_proba(X)
+        kind(max_depth=2, class_weight=class_weight).fit(X, LABELS, 1 + X[:, 0]).predict_proba(X)
         for kind in (DecisionTreeClassifier, sklearn.tree.DecisionTreeClassifier)
     )
     assert_allclose(ours, theirs)

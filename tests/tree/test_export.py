@@ -62,6 +62,13 @@ def test_thresholds_that_float32_would_merge_are_refused(n_values):
         forest.fit(1e9 + seconds, seconds[:, 0]).to_sklearn()
 
 
+def test_price_changes_that_differ_by_rounding_are_not_refused():
+    changes = np.diff(np.round(80 + np.random.default_rng(0).normal(0, 0.2, 2000).cumsum(), 2))
+    forest = RandomForestRegressor(2, random_state=0).fit(changes[:, None], changes[::-1])
+    single = changes[:, None].astype(np.float32)
+    assert_allclose(forest.to_sklearn().predict(single), forest.predict(single))
+
+
 def test_hard_voting_is_refused():
     with pytest.raises(ValueError, match="hard"):
         RandomForestClassifier(2, voting="hard").fit(X, LABELS).to_sklearn()

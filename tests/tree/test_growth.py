@@ -45,12 +45,14 @@ def test_every_node_takes_the_best_split(task, n_rows, n_values, min_rows, share
     X, y, weights = problem(task, n_rows, n_values)
     model = tree_for(task, min_samples_leaf=min_rows, min_weight_fraction_leaf=share)
     nodes, criterion = model.fit(X, y, weights).tree_, model.criterion
+    stored = np.finfo(np.float32).eps if criterion == "squared_error" else 0  # Leaf variances.
     for node, rows in naive.visit(nodes, X):
         here = y[rows], weights[rows]
         best = naive.best_gain(X[rows], *here, criterion, min_rows, share * weights.sum())
         assert nodes.n_node_samples[node] == len(rows)
         assert nodes.weighted_n_node_samples[node] == pytest.approx(weights[rows].sum())
-        assert nodes.impurity[node] == pytest.approx(naive.impurity(*here, criterion), abs=1e-12)
+        impurity = naive.impurity(*here, criterion)
+        assert nodes.impurity[node] == pytest.approx(impurity, rel=stored, abs=1e-12)
         if nodes.children_left[node] < 0:
             assert best is None or (y[rows] == y[rows[0]]).all()
         else:

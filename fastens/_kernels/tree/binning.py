@@ -15,6 +15,7 @@ from fastens._kernels.tree.vectors import KEY_LANES, count_below
 
 N_CODES = KEY_LANES**2
 _BLOCK_ROWS = 128
+_NOISE = 5e-13  # Of a feature's range. One tick, as differences of prices, varies by less.
 
 
 @routine
@@ -81,7 +82,7 @@ def _find_edges(
     """Fill each feature's row of `edges` from its sorted sample, in which NaN comes last.
 
     With `fenced`, values beyond the sample's range get bins of their own where there is room.
-    `blur` is the share of bins that float32 cannot tell from the one before.
+    `blur` is the share of bins that float32 cannot tell from the one before, rounding noise aside.
     """
     ranks, cuts, max_bins = work[0], work[1], work.shape[1] + 1
     for feature in range(len(samples)):
@@ -97,13 +98,15 @@ def _find_edges(
         if fence:
             edges[feature, 1] = np.nextafter(np.float64(sample[0]), -np.inf)
             edges[feature, n_cuts + 2] = sample[n - 1]
-        previous = np.float32(sample[0])
+        previous = np.float64(sample[0])
+        noise = _NOISE * sample[max(n - 1, 0)] - _NOISE * previous
         for k in range(n_cuts):
             below, above = np.float64(sample[cuts[k] - 1]), np.float64(sample[cuts[k]])
             middle = below / 2 + above / 2
             edges[feature, k + 1 + fence] = middle if below <= middle < above else below
-            blur[feature] += (np.float32(above) == previous) / n_cuts
-            previous = np.float32(above)
+            if np.float32(above) == np.float32(previous) and above - previous > noise:
+                blur[feature] += 1 / n_cuts
+            previous = above
         n_codes[feature] = n_cuts + 2 + 2 * fence
 
 

@@ -37,5 +37,8 @@ def neg_log_loss(model: Any, X: Any, y: NDArray[Any], sample_weight: Any = None)
     return float(np.average(np.log(given.clip(least, 1 - least)), weights=sample_weight))
 
 
-# The only method of a model that each of our scorers calls.
-METHOD_SCORED = {accuracy: "predict", r2: "predict", neg_log_loss: "predict_proba"}
+def method_scored(scorer: Any) -> str | None:
+    """The only method of a model that one of these scorers calls; None for any other scorer."""
+    if scorer is neg_log_loss:
+        return "predict_proba"
+    return "predict" if scorer is accuracy or scorer is r2 else None

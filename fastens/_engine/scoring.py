@@ -50,6 +50,8 @@ def _own_metric(estimator: Any) -> Any:
     if is_search(estimator):
         scoring = estimator.scoring
         if isinstance(scoring, list | tuple | set | Mapping):
+            if estimator.refit not in scoring:
+                raise ValueError("scoring must be given, since the search refits by no one metric")
             return scoring[estimator.refit] if isinstance(scoring, Mapping) else estimator.refit
         return _own_metric(estimator.estimator) if scoring is None else scoring
     usual = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}

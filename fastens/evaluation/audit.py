@@ -52,8 +52,8 @@ def audit(
     Parameters
     ----------
     estimator : classifier or regressor
-        Copies are fitted 4 * cv times, and twice more for a bagging ensemble or a forest,
-        which may end a Pipeline.
+        Copies are fitted 4 * cv times, and a few times more for a bagging ensemble or a
+        forest, which may end a Pipeline.
     X, y : array-like
         Features and one column of targets.
     spans : Spans or t1 Series

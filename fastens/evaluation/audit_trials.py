@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from fastens._checks.seeds import child_seed
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.members import Trainer, fit_member
 from fastens._engine.runner import run
@@ -141,7 +142,12 @@ class Trials:
             return
         n_members = math.ceil(last_step(self.estimator)[1].n_estimators / len(folds))
         share = self._with_settings(n_estimators=n_members, oob_score=False)
-        self._test_folds(share, {"purged_oob": self._plan(folds)})
+        # Seeds of their own, or every turn would repeat the same few members' columns.
+        plan = [
+            Draw(train, held_out=test, seed=child_seed(self.seed, turn))
+            for turn, (train, test) in enumerate(folds)
+        ]
+        self._test_folds(share, {"purged_oob": plan})
 
     def _with_settings(self, **settings: Any) -> Any:
         prefix, _ = last_step(self.estimator)

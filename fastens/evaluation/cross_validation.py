@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from fastens._checks.scalars import check_choice
 from fastens._engine.dataset import Dataset
 from fastens._engine.members import Trainer
+from fastens._engine.metrics import method_scored
 from fastens._engine.out_of_fold import average_by_row, fold_predictions
 from fastens._engine.runner import run
 from fastens._engine.scoring import baseline_for, make_scorers, score
@@ -75,7 +76,8 @@ def cross_validate(
     data, plan = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     plan = without_weightless_tests(plan, data.weights)
     scorers = make_scorers(estimator, scoring)
-    train_model = Trainer(estimator, allow_one_class=True)
+    # scikit-learn's scorers fail obscurely on a constant model, so let the learner object first.
+    train_model = Trainer(estimator, allow_one_class=all(map(method_scored, scorers.values())))
     train_baseline = Trainer(baseline_for(estimator))
 
     def scores(prefix: str, model: Any, rows: Dataset, scored: Any = score) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.members import Trainer, predict_member
-from fastens._engine.metrics import METHOD_SCORED
+from fastens._engine.metrics import method_scored
 from fastens._engine.runner import run
 from fastens._engine.scoring import named_scorer, score
 from fastens._engine.small_fits import threads_for
@@ -112,8 +112,8 @@ def permutation_importance(
     """
     n_repeats = check_int("n_repeats", n_repeats, 1, MAX_MEMBERS)
     seed = root_seed(random_state)
-    trainer = Trainer(with_seeds(estimator, seed), allow_one_class=True)
     metric, scorer = named_scorer(scoring, is_classifier(estimator))
+    trainer = Trainer(with_seeds(estimator, seed), allow_one_class=bool(method_scored(scorer)))
     data, folds = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     if len(data.X.shape) != 2 or not data.X.shape[1]:
         raise ValueError(f"X must have one column a feature, got shape {data.X.shape}")
@@ -156,7 +156,7 @@ def _shuffled_scores(
     model: Any, scorer: Any, orders: list[NDArray[np.intp]], test: Dataset, columns: list[int]
 ) -> NDArray[np.float64]:
     """Columns x orders. Small folds put all their repeats through one prediction."""
-    method = next((name for ours, name in METHOD_SCORED.items() if ours is scorer), None)
+    method = method_scored(scorer)
     small = len(orders) * math.prod(test.X.shape) <= STACKED_CELLS
     if method and small and test.y.ndim == 1:
         copies = take_rows(test.X, np.tile(np.arange(len(test)), len(orders)))

@@ -117,6 +117,15 @@ def test_steps_before_a_forest_never_see_the_labels_that_it_holds_out():
     assert scores["purged_oob"] < 0.62
 
 
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+def test_each_turn_of_a_refitted_ensemble_has_members_of_its_own():
+    # One member a turn, which is perfect if it draws the first of two columns and else useless.
+    rows = np.c_[np.arange(600) % 2, np.zeros(600)]
+    model = ensemble.BaggingClassifier(n_estimators=5, max_features=1)
+    result = audit(model, rows, rows[:, 0], spans=SPANS, cv=2, random_state=0)
+    assert 0.55 < result.scores["purged_oob"] < 0.95
+
+
 @pytest.mark.parametrize("wrap", [lambda forest: forest, make_pipeline])
 def test_labels_too_long_for_the_rotation_leave_the_other_scores(wrap):
     spans = Spans(np.arange(600), np.arange(600) + 200)

@@ -151,6 +151,14 @@ def test_a_training_fold_of_one_class_predicts_that_class():
     labels = np.arange(len(y)) >= 200
     result = cross_validate(LogisticRegression(), X, labels, cv=3, spans=SPANS)
     assert result["test_score"][-1] == 0
+    with pytest.raises(ValueError, match="only one class"):
+        cross_validate(LogisticRegression(), X, labels, cv=[(range(9), range(300))], scoring="f1")
+
+
+def test_a_search_that_refits_by_no_one_metric_needs_scoring():
+    search = model_selection.GridSearchCV(LogisticRegression(), {}, scoring=["f1"], refit=len)
+    with pytest.raises(ValueError, match="scoring must be given"):
+        cross_validate(search, X, y)
 
 
 def test_folds_that_time_decay_leaves_without_weight_are_left_out():

@@ -195,8 +195,8 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         much log-weight. A member without errors has weight 1 and is the last.
     resample : bool or "auto"
         True fits each member on a weighted draw with replacement, and redraws a rejected one.
-        False passes the weights, and a rejection ends the fit. "auto" passes them if the learner
-        takes them.
+        False passes the weights, scaled to mean 1, and a rejection ends the fit. "auto" passes
+        them if the learner takes them.
     threshold : float, optional
         The weighted accuracy that a member must beat; chance (1 / k) by default, and no less.
     voting : {"weighted", "uniform"}
@@ -275,7 +275,9 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
 
     def _staged_shares(self, X: Any) -> Iterator[Floats]:
         X = self._checked(X)
-        return map(np.divide, self._panel.staged_votes(X), self.estimator_weights_.cumsum())
+        totals = self.estimator_weights_.cumsum()
+        with naming_missing_values(self, X):
+            yield from map(np.divide, self._panel.staged_votes(X), totals)
 
     def _winners(self, shares: Floats) -> NDArray[Any]:
         return self.classes_[shares.argmax(axis=1)]

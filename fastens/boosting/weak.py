@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.tree import BaseDecisionTree
 
 from fastens._checks.rows import check_numbers
 from fastens._engine.dataset import Dataset
@@ -17,8 +18,8 @@ from fastens._threads.pool import raise_if_cancelled
 from fastens.boosting.losses import Floats
 from fastens.ensemble.any_learner import AnyLearner
 from fastens.ensemble.learner import Ballot
+from fastens.ensemble.tree_learner import TreeLearner
 from fastens.resampling.plan import Draw
-from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.bins import bin_features
 from fastens.tree.features import check_features
 from fastens.tree.packed import PackedTrees
@@ -29,9 +30,7 @@ FitMember = Callable[[Draw], tuple[Any, NDArray[Any]]]
 
 
 def weak_learner(estimator: Any, classes: NDArray[Any] | None) -> "WeakLearner":
-    ours = type(estimator) in (DecisionTreeClassifier, DecisionTreeRegressor)
-    shares_bins = ours and getattr(estimator, "class_weight", None) is None
-    return (WeakTrees if shares_bins else WeakLearner)(estimator, classes)
+    return (WeakTrees if TreeLearner.suits(estimator) else WeakLearner)(estimator, classes)
 
 
 class WeakLearner:
@@ -48,8 +47,14 @@ class WeakLearner:
     def start(self, data: Dataset) -> FitMember:
         labels = data.y if self.classes is None else self.classes[data.y]
         labelled = replace(data, y=labels, weights=None)
+        # Weights that sum to 1 would multiply a learner's penalty by the number of rows. A tree has
+        # no penalty, and breaks ties as in scikit-learn's AdaBoost only if no weight is rounded.
+        rescales = not isinstance(self.estimator, BaseDecisionTree)
 
         def fit(draw: Draw) -> tuple[Any, NDArray[Any]]:
+            if rescales and draw.weights is not None:
+                rows = np.flatnonzero(draw.weights)
+                draw = replace(draw, rows=rows, weights=draw.weights[rows] * len(rows))
             member = self._any(labelled, draw)
             return member, self.predict(member, data.X)
 

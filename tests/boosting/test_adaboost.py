@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC, SVR
 
 from fastens import (
     AdaBoostClassifier,
@@ -176,7 +177,11 @@ def test_a_learner_that_refuses_nan_has_the_column_named(learner):
     holed = clean.copy()
     holed.loc[5, "volume"] = np.nan
     model = AdaBoostClassifier(learner, 3).fit(clean, LABELS)
-    for call in model.predict, lambda frame: model.fit(frame, LABELS):
+    for call in (
+        model.predict,
+        lambda frame: next(model.staged_predict(frame)),
+        lambda frame: model.fit(frame, LABELS),
+    ):
         with pytest.raises(ValueError, match=r"contains NaN.*at row 5, column 'volume'"):
             call(holed)
 
@@ -196,3 +201,19 @@ def test_class_weights_of_our_tree_are_honoured():
     stump = DecisionTreeClassifier(max_depth=1, class_weight={0: 1, 1: 4})
     model = AdaBoostClassifier(stump, 1).fit(X, LABELS)
     np.testing.assert_array_equal(model.predict(X), stump.fit(X, LABELS).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("kind", "learner", "y"),
+    [
+        (AdaBoostRegressor, Ridge(), TARGETS),
+        (AdaBoostRegressor, SVR(), TARGETS),
+        (AdaBoostClassifier, SVC(), LABELS),
+    ],
+)
+def test_a_penalised_learner_keeps_its_strength(kind, learner, y):
+    present = np.arange(200) % 4 > 0
+    model = kind(learner, 5).fit(X, y, 7.0 * present)
+    alone = learner.fit(X[present], y[present])
+    np.testing.assert_allclose(model.estimators_[0].predict(X), alone.predict(X), atol=1e-9)
+    assert model.score(X, y) > alone.score(X, y) - 0.05

@@ -44,7 +44,7 @@ def adaboost_r2(make_member, X, y, n_members, rate):
     """Drucker's algorithm, passing weights: the members, their weights and the rows' weights."""
     rows, members, weights = np.full(len(y), 1 / len(y)), [], []
     for _ in range(n_members):
-        member = make_member().fit(X, y, sample_weight=rows)
+        member = make_member().fit(X, y, sample_weight=rows / rows.mean())
         losses = np.abs(member.predict(X) - y)
         losses /= losses.max()
         error = rows @ losses

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -155,6 +156,10 @@ class GradientRegressor(RegressorMixin, GradientBoosting):
         """Yield `predict` after each round."""
         return self._staged_scores(X, offset)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The R² of `predict`."""
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
     def _targets(self, y: NDArray[Any]) -> Floats:
         targets = regression_targets(y)
         check_units("y", targets.min(), targets.max())
@@ -177,6 +182,11 @@ class GradientClassifier(ClassifierMixin, GradientBoosting):
         return _probabilities(self._scores(X, offset))
 
     @lazy_on_dask
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        return log_expit(np.outer(self._scores(X, offset), [-1, 1]))
+
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """The likelier class of each row."""
         return self._labels(self._scores(X, offset))
@@ -193,14 +203,20 @@ class GradientClassifier(ClassifierMixin, GradientBoosting):
         """Yield `predict` after each round."""
         return map(self._labels, self._staged_scores(X, offset))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
     def _labels(self, log_odds: Floats) -> NDArray[Any]:
         return self.classes_[(log_odds > 0).astype(np.intp)]
 
     def _targets(self, y: NDArray[Any]) -> Floats:
         self.classes_, codes = encode_labels(shape_targets(y))
-        if len(self.classes_) != 2:
+        if len(self.classes_) == 1:
+            raise ValueError(f"y holds one class only, {self.classes_[0]}; two are needed")
+        if len(self.classes_) > 2:
             raise ValueError(
-                f"Only binary classification is supported. y has {len(self.classes_)} class(es); "
+                f"Only binary classification is supported. y has {len(self.classes_)} classes; "
                 "for more than two, use AdaBoostClassifier or OneVsRestClassifier"
             )
         return codes.astype(np.float64)
@@ -213,7 +229,7 @@ class GradientClassifier(ClassifierMixin, GradientBoosting):
 
 def _check_offset(offset: Any, n_rows: int) -> Floats:
     scores = check_numbers(
-        "offset", np.full(n_rows, offset) if np.isscalar(offset) else offset, n_rows
+        "offset", np.full(n_rows, offset) if np.ndim(offset) == 0 else offset, n_rows
     )
     check_units("offset", scores.min(), scores.max(), tiny_is_fine=True)
     return scores

@@ -39,6 +39,9 @@ def plot_coefficient_paths(model: Any, *, ax: Axes | None = None) -> Axes:
     ]
     if entries:
         legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
+    else:
+        ax.text(0.5, 0.5, "No round chose a feature", ha="center", transform=ax.transAxes)
+        ax.set_xlim(0, max(model.n_estimators_, 1))
     return _by_round(ax, "Coefficient (log-odds)" if is_classifier(model) else "Coefficient")
 
 
@@ -102,8 +105,9 @@ def plot_risk(model: Any, *, ax: Axes | None = None) -> Axes:
     entries = [(ax.plot(model.train_loss_, color=ORANGE)[0], "training")]
     if hasattr(model, "cv_loss_"):
         folds = ax.plot(model.cv_loss_.T, color=BLUE, linewidth=0.7, alpha=0.35, zorder=1)
-        mean = ax.plot(model.cv_loss_.mean(axis=0), color=BLUE, linewidth=2)
-        chosen = ax.axvline(model.n_estimators_, color=GREY, linestyle="--")
+        losses = model.cv_loss_.mean(axis=0)
+        mean = ax.plot(losses, color=BLUE, linewidth=2)
+        (chosen,) = ax.plot(model.n_estimators_, losses[model.n_estimators_], "o", color="black")
         entries += [(mean[0], "held out"), (folds[0], "each fold")]
         entries.append((chosen, f"chosen: {model.n_estimators_} rounds"))
     legend(ax, entries)

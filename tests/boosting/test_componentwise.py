@@ -189,3 +189,24 @@ def test_trees_learn_from_missing_values():
 def test_models_keep_no_training_rows(kind):
     few, many = (kind(10).fit(np.tile(X, (n, 1)), np.tile(Y > 0, n)) for n in (1, 50))
     assert len(pickle.dumps(many)) < 1.1 * len(pickle.dumps(few))
+
+
+def test_scores_take_the_offset():
+    offset = X[:, 0]
+    model = GLMBoostRegressor(5).fit(X, Y, offset=offset)
+    errors = Y - model.predict(X, offset)
+    assert model.score(X, Y, offset=offset) == pytest.approx(1 - np.mean(errors**2) / Y.var())
+    model = GLMBoostClassifier(5).fit(X, Y > 0, offset=offset)
+    right = model.predict(X, offset) == (Y > 0)
+    assert model.score(X, Y > 0, WEIGHTS, offset) == pytest.approx(right @ WEIGHTS / WEIGHTS.sum())
+
+
+def test_log_probabilities_stay_finite():
+    model = GLMBoostClassifier(5).fit(X, Y > 0, offset=np.array(0.0))
+    np.testing.assert_allclose(model.predict_log_proba(X, 0), np.log(model.predict_proba(X, 0)))
+    np.testing.assert_allclose(model.predict_log_proba(X, 1e4)[:, 0], -1e4, rtol=1e-3)
+
+
+def test_one_class_is_refused():
+    with pytest.raises(ValueError, match="one class only, up"):
+        GLMBoostClassifier().fit(X, ["up"] * 150)

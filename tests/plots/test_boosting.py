@@ -40,3 +40,9 @@ def test_risk_marks_the_chosen_round():
     assert ax.lines[-1].get_xdata()[0] == model.n_estimators_
     with pytest.raises(TypeError, match="must be a GLMBoost model"):
         plot_coefficient_paths(model)
+
+
+def test_paths_say_so_when_no_feature_was_chosen():
+    ax = plot_coefficient_paths(GLMBoostRegressor(cv=3).fit(X, Y * 0), ax=Figure().subplots())
+    assert [text.get_text() for text in ax.texts] == ["No round chose a feature"]
+    assert ax.get_xlim() == (0, 1)

@@ -117,7 +117,7 @@ def test_steps_before_a_forest_never_see_the_labels_that_it_holds_out():
     assert scores["purged_oob"] < 0.62
 
 
-@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB", "ignore:invalid value")
 def test_each_turn_of_a_refitted_ensemble_has_members_of_its_own():
     # One member a turn, which is perfect if it draws the first of two columns and else useless.
     rows = np.c_[np.arange(600) % 2, np.zeros(600)]

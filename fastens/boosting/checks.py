@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from fastens._checks.limits import MAX_LEARNING_RATE, MAX_MAGNITUDE, MAX_MEMBERS
 from fastens._checks.rows import refuse_cells
 from fastens._checks.scalars import check_int, check_real
 from fastens.boosting.losses import Floats
+from fastens.tree.features import check_features
 
 
 def check_rounds(n_estimators: Any, learning_rate: Any) -> tuple[int, float]:
@@ -24,10 +24,12 @@ def check_rounds(n_estimators: Any, learning_rate: Any) -> tuple[int, float]:
 
 def float_features(model: Any, X: Any, reset: bool) -> Floats:
     """X as finite, aligned floats, in whichever memory order it came."""
-    values = validate_data(model, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-    if not (finite := np.isfinite(values)).all():
-        refuse_cells(model, ~finite, "contains NaN or infinity")
-    return np.require(values, requirements="A")
+    if sparse.issparse(X):
+        raise TypeError(f"{type(model).__name__} does not take a sparse X; use X.toarray()")
+    values = check_features(model, X, reset)
+    if np.isnan(values.min()):
+        refuse_cells(model, np.isnan(values), "contains NaN")
+    return np.require(values, np.float64, "A")
 
 
 @contextmanager

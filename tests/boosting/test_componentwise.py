@@ -173,7 +173,7 @@ def test_errors_name_the_column_and_keep_the_earlier_fit(kind):
     holed = frame.astype("Float64")
     holed.loc[7, "c"] = pd.NA
     for call in model.predict, lambda frame: model.fit(frame, Y):
-        with pytest.raises(ValueError, match="NaN or infinity at row 7, column 'c'"):
+        with pytest.raises(ValueError, match="NaN at row 7, column 'c'"):
             call(holed)
     with pytest.raises(ValueError, match="column 'b' runs from"):
         model.fit(frame.assign(b=frame.b * 1e200), Y)
@@ -210,3 +210,8 @@ def test_log_probabilities_stay_finite():
 def test_one_class_is_refused():
     with pytest.raises(ValueError, match="one class only, up"):
         GLMBoostClassifier().fit(X, ["up"] * 150)
+
+
+def test_a_masked_cell_is_missing():
+    with pytest.raises(ValueError, match="NaN at row 2, column 1"):
+        GLMBoostRegressor().fit(np.ma.masked_equal(X, X[2, 1]), Y)

@@ -20,14 +20,12 @@ def check_features(estimator: Any, X: Any, reset: bool) -> Any:
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     values = _plain_values(estimator, X, reset)
     if values is None:
-        values = validate_data(
-            estimator,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=list(FLOATS),
-            ensure_all_finite=False,
-        )
+        options = {"accept_sparse": "csr", "dtype": list(FLOATS), "ensure_all_finite": False}
+        try:
+            values = validate_data(estimator, X, reset=reset, **options)
+        except (TypeError, ValueError):
+            _refuse_non_numbers(X)
+            raise
     _refuse_infinity(estimator, values)
     return values
 
@@ -51,6 +49,17 @@ def _plain_values(estimator: Any, X: Any, reset: bool) -> NDArray[Any] | None:
     if reset:
         estimator.n_features_in_ = X.shape[1]
     return X if X.shape[1] == estimator.n_features_in_ else None
+
+
+def _refuse_non_numbers(X: Any) -> None:
+    """Name the first column of a frame that does not hold numbers."""
+    for name, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
+        if isinstance(X, pd.DataFrame):
+            numeric = dtype.kind in "biuf"
+        else:
+            numeric = dtype.is_numeric() or dtype.to_python() is bool
+        if not numeric:
+            raise ValueError(f"X must hold numbers, but column {name!r} has dtype {dtype}")
 
 
 def _refuse_infinity(estimator: Any, X: Any) -> None:

@@ -130,6 +130,12 @@ def test_columns_are_checked_by_name():
         model.predict(frame.iloc[:, ::-1])
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_text_column_is_named(frame):
+    with pytest.raises(ValueError, match="column 'asset' has dtype"):
+        forest().fit(frame({"up": [True, False], "asset": ["USD", "JPY"]}), [0, 1])
+
+
 def test_weightless_rows_are_as_good_as_absent():
     padded = np.r_[X, X[:200] * 9], np.r_[Y, Y[200:400]], np.arange(len(X) + 200) < len(X)
     models = (forest(min_samples_leaf=0.01).fit(*data) for data in (padded, (X, Y)))

@@ -45,7 +45,7 @@ def test_every_node_takes_the_best_split(task, n_rows, n_values, min_rows, share
     X, y, weights = problem(task, n_rows, n_values)
     model = tree_for(task, min_samples_leaf=min_rows, min_weight_fraction_leaf=share)
     nodes, criterion = model.fit(X, y, weights).tree_, model.criterion
-    stored = np.finfo(np.float32).eps if criterion == "squared_error" else 0  # Leaf variances.
+    stored = 2**-23 if criterion == "squared_error" else 0  # Leaf variances are float32.
     for node, rows in naive.visit(nodes, X):
         here = y[rows], weights[rows]
         best = naive.best_gain(X[rows], *here, criterion, min_rows, share * weights.sum())

@@ -2,6 +2,8 @@
 
 MAX_ROWS = 2**31 - 1
 MAX_DRAWS = 2**31 - 1
+MAX_FEATURES = 2**26
+MAX_CLASSES = 100_000
 MAX_MEMBERS = 1_000_000
 MAX_SIMPLEX_RANK = 3_000  # The smaller of rows and models; the solver's time is cubic in it.
 MAX_VOTERS = 10**12

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastens._checks.limits import MAX_ROWS
+from fastens._checks.limits import MAX_CLASSES, MAX_FEATURES, MAX_ROWS
 from fastens._checks.rows import check_length, check_weights, refuse_rows
 from fastens._engine.dask_collections import computed, computed_array, is_collection, partitioned
 from fastens._engine.dataset import Dataset, count_rows
@@ -68,6 +68,8 @@ def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -
     n_rows = count_rows(X)
     if not 0 < n_rows <= MAX_ROWS:
         raise ValueError(f"X must have from 1 to {MAX_ROWS:,} rows, got {n_rows:,} samples")
+    if len(X.shape) > 1 and X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"X must have at most {MAX_FEATURES:,} features, got {X.shape[1]:,}")
     y, sample_weight, spans = computed_array(y), computed_array(sample_weight), computed(spans)
     targets = _target_array(y)
     check_length("y", len(targets), n_rows)
@@ -149,4 +151,6 @@ def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     classes = np.asarray(seen, dtype=y.dtype)[order]
     if classes.dtype.kind in "fO":
         check_classification_targets(classes[np.arange(len(classes)).repeat(3)])
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"y must have at most {MAX_CLASSES:,} classes, got {len(classes):,}")
     return classes, np.argsort(order)[codes]

@@ -165,15 +165,15 @@ class BaseBagging(BaseEstimator, ABC):
         if not callable(self.oob_score):
             check_bool("oob_score", self.oob_score)
         bars = None if data.spans is None else (data.spans.first, data.spans.last)
-        rows = joblib.hash((data.y, bars)) if self.warm_start else None
-        if warm and (self._rows_digest not in (rows, None) or self._edited()):
+        rows = joblib.hash((data.y, bars))
+        if warm and (self._rows_digest != rows or self._edited()):
             rows = "mixed"
-        if warm and self.oob_score and (rows == "mixed" or self._plans[0].n_rows != len(data)):
+        if warm and self.oob_score and rows == "mixed":
             raise ValueError(
                 "oob_score with warm_start needs the y and spans of the earlier fits, and their "
                 "members as they were fitted"
             )
-        self._rows_digest: str | None = rows
+        self._rows_digest: str = rows
 
     def _plan(
         self,

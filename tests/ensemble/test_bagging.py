@@ -183,7 +183,7 @@ def test_warm_start_equals_one_fit(spans):
 
 
 def test_warm_start_refuses_what_earlier_members_cannot_serve():
-    model = bagged(warm_start=True, oob_score=True).fit(X, y)
+    model = bagged(oob_score=True).fit(X, y).set_params(warm_start=True)
     with pytest.raises(ValueError, match="needs the y and spans of the earlier fits"):
         model.fit(X[::-1], y[::-1])
     with pytest.raises(ValueError, match="classes"):

@@ -44,6 +44,7 @@ class Bins:
     """Each feature's edges. A value's code is the number of edges below it; NaN has code 0."""
 
     edges: NDArray[np.float64]  # (features, N_CODES), from -inf and padded with inf.
+    medians: NDArray[np.float64]  # Of each bin, laid out alike.
     n_codes: NDArray[np.int64]
     needs_float64: NDArray[np.bool_]  # Features whose bins float32 would merge.
 
@@ -57,8 +58,8 @@ class Bins:
         if sparse.issparse(X):
             X, rows = X[rows].tocsc(), np.arange(len(rows))
         n_features, fenced = X.shape[1], len(rows) >= SAMPLE_ROWS
-        edges = np.full((n_features, N_CODES), np.inf)
-        edges[:, 0] = -np.inf
+        edges, medians = np.full((2, n_features, N_CODES), np.inf)
+        edges[:, 0] = medians[:, 0] = -np.inf
         n_codes, blur = np.empty(n_features, np.int64), np.zeros(n_features)
         groups = row_chunks(n_features, max(1, _TASK_CELLS // len(rows), min(n_features // 8, 16)))
 
@@ -68,10 +69,11 @@ class Bins:
             gather[X.dtype](dense(X[:, group]), rows, samples)
             samples.sort()
             work = np.empty((2, max_bins - 1), np.int64)
-            find_edges[X.dtype](samples, fenced, work, edges[group], n_codes[group], blur[group])
+            tables = edges[group], medians[group], n_codes[group], blur[group]
+            find_edges[X.dtype](samples, fenced, work, *tables)
 
         _run(fill, len(groups), n_jobs)
-        return cls(edges, n_codes, blur > _BLUR)
+        return cls(edges, medians, n_codes, blur > _BLUR)
 
     def encode(self, X: Any, n_jobs: int | None = 1) -> "Binned":
         """The codes of a checked X. Each row's depend on that row alone."""

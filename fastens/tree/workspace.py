@@ -42,6 +42,7 @@ class Workspace:
             _read_only(self._scratch.copies, np.uint8),
             _read_only(binned.bins.n_codes, np.int64),
             _read_only(binned.bins.edges, np.float64),
+            _read_only(binned.bins.medians, np.float64),
         )
         n_leaves = min(size, 1024) + 3
         self._grown = layout.Grown(

@@ -75,7 +75,7 @@ def test_layout_threads_and_weightless_rows_change_nothing():
         assert_array_equal(bin_features(same, n_jobs=2).codes, expected)
     padded = bin_features(np.r_[X, X[:99] + 1], np.arange(len(X) + 99) < len(X))
     assert_array_equal(padded.codes[:, :-99], expected)
-    assert len(pickle.dumps(padded)) < 1.1 * X.size
+    assert len(pickle.dumps(padded)) < padded.codes.size + 4200 * X.shape[1]  # Two tables.
 
 
 def test_a_huge_sparse_matrix_is_refused():

@@ -170,3 +170,11 @@ def test_unseen_missing_values_follow_the_larger_side():
     for cut in 2, 7:
         model = DecisionTreeClassifier().fit(X, X[:, 0] > cut)
         assert model.predict([[np.nan]])[0] == (cut == 2)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-6])
+def test_values_between_the_two_sides_go_to_the_nearer_one(scale):
+    X = np.array([[-100], [-60], [-50], [-3], [-2], [-1], [0]]) * scale
+    model, ends = DecisionTreeRegressor(), np.array([0, 6])
+    tree = model.grower(bin_features(X)).grow(X[:, 0], rows=ends)
+    assert_array_equal(model.with_tree(tree, 1).predict(X), X[[0, 0, 0, 6, 6, 6, 6], 0])

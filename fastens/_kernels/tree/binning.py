@@ -77,9 +77,15 @@ def _gather(X: NDArray, rows: NDArray, samples: NDArray) -> None:
 
 
 def _find_edges(
-    samples: NDArray, fenced: bool, work: NDArray, edges: NDArray, n_codes: NDArray, blur: NDArray
+    samples: NDArray,
+    fenced: bool,
+    work: NDArray,
+    edges: NDArray,
+    medians: NDArray,
+    n_codes: NDArray,
+    blur: NDArray,
 ) -> None:
-    """Fill each feature's row of `edges` from its sorted sample, in which NaN comes last.
+    """Fill each feature's `edges` and `medians` from its sorted sample, where NaN comes last.
 
     With `fenced`, values beyond the sample's range get bins of their own where there is room.
     `blur` is the share of bins that float32 cannot tell from the one before, rounding noise aside.
@@ -96,7 +102,7 @@ def _find_edges(
             n_cuts = _ranked_cuts(sample, n, ranks, cuts)
         fence = int(fenced and n > 0 and n_cuts + 3 <= max_bins)
         if fence:
-            edges[feature, 1] = np.nextafter(np.float64(sample[0]), -np.inf)
+            medians[feature, 1] = edges[feature, 1] = np.nextafter(np.float64(sample[0]), -np.inf)
             edges[feature, n_cuts + 2] = sample[n - 1]
         previous = np.float64(sample[0])
         noise = _NOISE * sample[max(n - 1, 0)] - _NOISE * previous
@@ -107,6 +113,9 @@ def _find_edges(
             if np.float32(above) == np.float32(previous) and above - previous > noise:
                 blur[feature] += 1 / n_cuts
             previous = above
+        for k in range(n_cuts + (n > 0)):
+            start, stop = cuts[k - 1] if k else 0, cuts[k] if k < n_cuts else n
+            medians[feature, k + 1 + fence] = sample[(start + stop) // 2]
         n_codes[feature] = n_cuts + 2 + 2 * fence
 
 
@@ -129,7 +138,7 @@ find_edges = for_each_float(
     _find_edges,
     lambda real: (
         *(reads(real, 2), boolean, writes(int64, 2)),
-        *(writes(float64, 2), writes(int64), writes(float64)),
+        *(writes(float64, 2), writes(float64, 2), writes(int64), writes(float64)),
     ),
 )
 encode = for_each_float(

@@ -9,6 +9,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, writes
+from fastens._kernels.tree.binning import N_CODES
 from fastens._kernels.tree.declare import inlined, pasted, routine
 from fastens._kernels.tree.layout import (
     BAG,
@@ -38,9 +39,11 @@ from fastens._kernels.tree.sums import (
     summarise_channels,
     summarise_scalar,
 )
+from fastens._kernels.tree.vectors import KEY_LANES, count_below
 
 _WORK_PER_CALL = 2**26
 _CACHE_BYTES = 2**20
+_TIE = 2**-13  # A value exactly halfway goes left, whatever the rounding.
 
 
 @inlined
@@ -115,6 +118,19 @@ def _subtract_sibling(table: Table, bag: Bag, scratch: Scratch, larger: Any, sma
 
 
 @pasted
+def _threshold(table: Table, node: Any) -> float:
+    """The edge that sends each bin between the two sides to the side nearer in value."""
+    cut, medians = node.cut, table.medians[node.feature]
+    if cut > 0 and node.high > cut + 1:
+        halfway = medians[cut] * (0.5 - _TIE) + medians[node.high] * (0.5 + _TIE)
+        n_nearer = 0
+        for start in range(0, N_CODES, KEY_LANES):
+            n_nearer += count_below(medians, start, halfway)
+        cut = min(max(n_nearer - 1, cut), node.high - 1)
+    return float(table.edges[node.feature, cut])
+
+
+@pasted
 def _split(
     table: Table, bag: Bag, scratch: Scratch, grown: Grown, rules: Any, progress: Any
 ) -> None:
@@ -125,7 +141,7 @@ def _split(
     start, stop = node.start + node.shift, node.stop + node.shift
     left_larger = middle - start > stop - middle
     split = grown.splits[number]
-    split.feature, split.threshold = node.feature, table.edges[node.feature, node.cut]
+    split.feature, split.threshold = node.feature, _threshold(table, node)
     split.missing_left = node.missing_left if node.saw_missing else left_larger
     grown.links[node.number] = number
     progress.n_splits += 1

@@ -29,9 +29,10 @@ PROGRESS = record(i8="n_pending n_splits n_leaves n_mixed n_random work most_row
 # Its rows index the codes at `copy` in `copies` (or -1, the originals), `stride` to a feature.
 # The first `n_constant` of the scratch `features` are known not to vary in it.
 # Its split sends codes up to `cut` left, except that code 0 goes right unless `missing_left`.
+# `high` is the next code that it holds.
 NODE = record(
     i8="number start stop shift depth slot copy stride n_constant searched "
-    "feature cut missing_left saw_missing",
+    "feature cut high missing_left saw_missing",
     f8="weight origin mean impurity centre noise_weight noise_spread gain priority",
 )
 SPLIT = record(f8="threshold", i4="feature", bool="missing_left")
@@ -51,6 +52,7 @@ class Table(NamedTuple):
     copies: NDArray[np.uint8]  # A view of the scratch array of this name.
     n_codes: NDArray[np.int64]
     edges: NDArray[np.float64]
+    medians: NDArray[np.float64]
     targets: NDArray[np.float64]  # (rows, outputs): values, or channel numbers for classes.
 
 
@@ -93,7 +95,7 @@ def records(dtype: np.dtype, ndim: int = 1) -> types.Array:
 
 
 TABLE = types.NamedTuple(
-    (reads(uint8, 2), reads(uint8), reads(int64), reads(float64, 2), reads(float64, 2)), Table
+    (reads(uint8, 2), reads(uint8), reads(int64), *[reads(float64, 2)] * 3), Table
 )
 BAG = types.NamedTuple((writes(uint32), writes(float64), writes(float64)), Bag)
 SCRATCH = types.NamedTuple(

@@ -184,9 +184,8 @@ def _improves(node: Any, merit: int) -> bool:
 
 @inlined
 def _choose(node: Any, feature: int, low: int, high: int, missing: bool, first: int) -> None:
-    """Cut halfway between the occupied codes `low` and `high`, or just after the missing rows."""
-    node.feature = feature
-    node.cut = (low + high) >> 1 if low else 0
+    """Cut between the occupied codes `low` and `high`."""
+    node.feature, node.cut, node.high = feature, low, high
     node.saw_missing = missing
     node.missing_left = first == 0
 

@@ -54,17 +54,21 @@ def metrics_of(name):
 
 @cache
 def scores(name):
-    """Mean scores over the folds, ours and then scikit-learn's."""
+    """Each seed's scores by fold, ours and then scikit-learn's."""
     import fastens
 
     X, y, folds = DATA[name][1]()
     kind = "RandomForestRegressor" if metrics_of(name) == ["r2"] else "RandomForestClassifier"
-    forests = (getattr(library, kind)(random_state=0, n_jobs=-1) for library in (fastens, ensemble))
-    return [cross_validate(forest, X, y, cv=folds, scoring=metrics_of(name)) for forest in forests]
+    seeds = range(4 if name == "ecb_size" else 1)  # There, one seed's noise is the tolerance.
+    score = partial(cross_validate, X=X, y=y, cv=folds, scoring=metrics_of(name))
+    return [
+        [score(getattr(library, kind)(random_state=seed, n_jobs=-1)) for seed in seeds]
+        for library in (fastens, ensemble)
+    ]
 
 
 def lead(name, metric):
-    ours, theirs = (result[f"test_{metric}"].mean() for result in scores(name))
+    ours, theirs = (np.mean([run[f"test_{metric}"] for run in runs]) for runs in scores(name))
     return ours - theirs
 
 

@@ -31,6 +31,15 @@ SHAPES = {
     "leaves": ("leaves of 50", {"min_samples_leaf": 50}),
     "depth": ("depth 8", {"max_depth": 8}),
 }
+FORMS = {
+    "frame": "DataFrame",
+    "nan": "5% NaN",
+    "ties": "many ties",
+    "weights": "sample weights",
+    "rare": "one class of 1%",
+    "fortran": "Fortran float64",
+    "mapped": "memory map",
+}
 
 
 @dataclass(frozen=True)
@@ -41,12 +50,12 @@ class Job:
     rows: int = 200_000
     features: int = 30
     threads: int = 1
-    form: str = "float32"  # Or "frame" (float64), "nan" (5% missing), "ties" (4 values).
+    form: str = "float32"  # Or a key of FORMS.
 
     @property
     def title(self):
         task = f"{self.classes} classes" if self.classes else "regression"
-        form = {"frame": ", DataFrame", "nan": ", 5% NaN", "ties": ", many ties"}.get(self.form, "")
+        form = f", {FORMS[self.form]}" if self.form in FORMS else ""
         size = f"{self.rows:,} x {self.features:,}"
         return f"{self.trees} trees, {size}, {task}, {SHAPES[self.shape][0]}{form}"
 
@@ -62,11 +71,23 @@ def sample(job, rows, seed):
         X = np.floor(X.clip(-2, 1))
     y = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3:5]).sum(1) + 0.3 * X[:, 5:10].sum(1)
     y = y + rng.standard_normal(rows)
-    if job.classes:
+    if job.form == "rare":
+        y = (y > np.quantile(y, 0.99)).astype(int)
+    elif job.classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, job.classes) / job.classes))
     if job.form == "nan":
         X[rng.random(X.shape) < 0.05] = np.nan
-    return pd.DataFrame(X, dtype=float).add_prefix("x") if job.form == "frame" else X, y
+    return stored(X, job.form), y
+
+
+def stored(X, form):
+    if form == "mapped":
+        with tempfile.TemporaryFile() as file:
+            X.tofile(file)
+            return np.memmap(file, X.dtype, "r", shape=X.shape)
+    if form == "frame":
+        return pd.DataFrame(X, dtype=float).add_prefix("x")
+    return np.asfortranarray(X, float) if form == "fortran" else X
 
 
 def training(job):
@@ -86,7 +107,8 @@ def sklearn_like(module, job):
 
     def fit(X, y):
         model = kind(job.trees, n_jobs=job.threads, random_state=0, **SHAPES[job.shape][1])
-        return getattr(model.fit(X, y), "predict_proba" if job.classes else "predict")
+        weights = np.linspace(0.2, 2, len(y)) if job.form == "weights" else None
+        return getattr(model.fit(X, y, weights), "predict_proba" if job.classes else "predict")
 
     return fit
 
@@ -298,9 +320,10 @@ def all_races():
     medium = Job(trees=20, rows=20_000)
     yield from races("3_features", replace(medium, features=3), slow=[SKLEARN])
     yield from races("50_classes", replace(medium, classes=50), slow=[SKLEARN], predicts=True)
-    for form in "frame", "nan", "ties":
+    for form in FORMS:
         job = replace(medium, form=form)
-        yield from races(form, job, slow=[SKLEARN], predicts=True, quick=form == "frame")
+        predicts = form not in ("weights", "ties")
+        yield from races(form, job, slow=[SKLEARN], predicts=predicts, quick=form == "frame")
     yield from races("100_shallow_trees", Job("depth", trees=100, rows=20_000), predicts=True)
 
 

@@ -23,3 +23,4 @@ MAX_TREE_ROWS = 2**30  # A tree's nodes, twice as many, are numbered in 32 bits.
 MAX_TREE_CHANNELS = 100_000  # Classes summed over the outputs, or the outputs of a regression.
 MAX_SPARSE_CELLS = 2**33  # Trees bin a sparse X into a byte a cell.
 MAX_TREE_TARGET = 1e300  # So that a sum over `MAX_MEMBERS` trees cannot overflow.
+MAX_TREE_FEATURES = 2**20

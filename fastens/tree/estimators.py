@@ -51,8 +51,8 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
 
     def _fit_tree(self, X: Any, y: NDArray[Any], weights: Any, n_classes: tuple[int, ...]) -> None:
         X = check_features(self, X, reset=True)
-        binned = bin_features(X, weights, self.max_bins)
-        grower = self.grower(binned, n_classes, y.size // len(y))
+        rules = make_rules(self, X.shape, n_classes, y.size // len(y))
+        grower = Grower(bin_features(X, weights, self.max_bins), rules)
         self.structure_ = grower.grow(y, weights, seed=root_seed(self.random_state))
 
     def _packed(self) -> PackedTrees:

@@ -4,7 +4,7 @@ import math
 from numbers import Real
 from typing import Any, NamedTuple
 
-from fastens._checks.limits import MAX_TREE_CHANNELS, MAX_TREE_ROWS
+from fastens._checks.limits import MAX_TREE_CHANNELS, MAX_TREE_FEATURES, MAX_TREE_ROWS
 from fastens._checks.scalars import check_choice, check_int, check_real, is_int
 from fastens.resampling.bags import share_of
 
@@ -40,6 +40,7 @@ def make_rules(
     entropy = check_choice("criterion", tree.criterion, criteria) in ("entropy", "log_loss")
     n_channels = sum(n_classes) or n_outputs
     check_int("the number of rows", n_rows, 1, MAX_TREE_ROWS)
+    check_int("the number of features", n_features, 1, MAX_TREE_FEATURES)
     check_int("the number of classes or outputs in y", n_channels, 1, MAX_TREE_CHANNELS)
     scalar = n_classes == (2,) and not entropy if n_classes else n_outputs == 1
     min_leaf = _row_count("min_samples_leaf", tree.min_samples_leaf, 1, n_rows, "()")

@@ -172,7 +172,7 @@ def test_unseen_missing_values_follow_the_larger_side():
         assert model.predict([[np.nan]])[0] == (cut == 2)
 
 
-@pytest.mark.parametrize("scale", [1, 1e-6])
+@pytest.mark.parametrize("scale", [1.0, 1e-6])
 def test_values_between_the_two_sides_go_to_the_nearer_one(scale):
     X = np.array([[-100], [-60], [-50], [-3], [-2], [-1], [0]]) * scale
     model, ends = DecisionTreeRegressor(), np.array([0, 6])

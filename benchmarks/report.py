@@ -42,7 +42,9 @@ def race_row(case: Race, entries: dict) -> list[str]:
     pair = [entries[name] for name in (OURS, peer) if name in entries]
     peers = [f"{peer} {duration(entries[peer]['seconds'])}"] if peer else []
     peers += [f"({name} missing)" for name, entry in entries.items() if "missing" in entry]
-    target = "" if case.target is None else f"{case.target:,g}"
+    target = (
+        "" if case.target is None else rounded(case.target).removesuffix(".00").removesuffix(".0")
+    )
     if ratio is not None and case.target is not None and ratio < case.target:
         target += " **missed**"
     scores = " / ".join(f"{entry['score']:.4g}" for entry in pair if "score" in entry)

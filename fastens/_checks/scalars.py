@@ -30,7 +30,7 @@ def check_real(
     """`value` as a finite float between `low` and `high`; `ends` is "[]", "(]", "[)" or "()"."""
     if not isinstance(value, Real) or isinstance(value, bool | np.timedelta64):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    number = math.inf if is_int(value) and int(value).bit_length() > 1023 else float(value)
+    number = math.inf if isinstance(value, int) and value.bit_length() > 1023 else float(value)
     above = number >= low if ends[0] == "[" else number > low
     below = number <= high if ends[1] == "]" else number < high
     if not (above and below and math.isfinite(number)):

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import Ridge
 
-import fastens
 from fastens import BaggingRegressor, cross_validate, use_dask
 from fastens._engine.cluster.tasks import Tasks
 from tests.clusters import loopback_client, wait_until
@@ -59,9 +58,12 @@ def test_large_predictions_equal_local_ones(client):
     assert_array_equal(remote, model.predict(many))
 
 
-def test_a_worker_with_another_fastens_is_named(client, monkeypatch):
-    monkeypatch.setattr(fastens, "__version__", "99")
-    message = r"client has fastens 99.*worker at tcp://127\.0\.0\.1"
+@pytest.mark.parametrize(
+    ("name", "value"), [("__version__", "99"), ("_version.source_digest", lambda: "99")]
+)
+def test_a_worker_with_another_fastens_is_named(client, monkeypatch, name, value):
+    monkeypatch.setattr(f"fastens.{name}", value)
+    message = r"client has fastens .*99.*worker at tcp://127\.0\.0\.1"
     with use_dask(client), pytest.raises(RuntimeError, match=message):
         BaggingRegressor(Ridge(), 3).fit(X, y)
 

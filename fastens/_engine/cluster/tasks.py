@@ -18,14 +18,19 @@ POLL_SECONDS = 0.5
 
 def _checked_call() -> Callable[..., Any]:
     """A function that is pickled by value, so that it also runs where fastens is missing."""
-    wanted = import_module("fastens").__version__
+
+    def installed() -> str:
+        package = import_module("fastens")
+        return f"{package.__version__} (source {package._version.source_digest()})"
+
+    wanted = installed()
 
     def call(module: str, name: str, *arguments: Any) -> Any:
         from distributed import get_worker
 
         try:
-            found = import_module("fastens").__version__
-        except ImportError as error:
+            found = installed()
+        except (ImportError, AttributeError) as error:
             found = f"no usable copy ({error})"
         if found != wanted:
             raise RuntimeError(

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 import time
 import warnings
@@ -80,7 +81,15 @@ def test_warnings_come_back_once(backend):
     assert len(caught) == 1
 
 
-def test_ctrl_c_returns_at_once_and_starts_no_more_members(backend, tmp_path):
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs start with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_ctrl_c_returns_at_once_and_starts_no_more_members(backend, interruptible, tmp_path):
     def interrupt_once_started():
         while not any(tmp_path.iterdir()):
             time.sleep(0.01)

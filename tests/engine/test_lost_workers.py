@@ -72,10 +72,11 @@ def outputs(learner, features=X, n_members=20):
 
 @pytest.mark.parametrize("stage", ["shipping", "fitting", "scoring"])
 def test_a_worker_dies(client, tmp_path, stage):
+    learner = fatal_ridge(stage, tmp_path / "died")
     with use_dask(client):
-        remote = outputs(fatal_ridge(stage, tmp_path / "died"))
+        remote = outputs(learner)
     assert (tmp_path / "died").exists()
-    assert_array_equal(remote, outputs(Ridge()))
+    assert_array_equal(remote, outputs(learner))
 
 
 def test_a_worker_dies_reading_a_partition(client, tmp_path):

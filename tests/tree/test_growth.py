@@ -30,6 +30,12 @@ def problem(task, n_rows, n_values, n_features=3):
     return X, TASKS[task][1](z + rng.normal(size=n_rows)), rng.uniform(0.1, 2, n_rows)
 
 
+def problem_for_scikit_learn(*arguments):
+    """With NaN, the nodes of scikit-learn 1.7 disagree with the exhaustive search."""
+    X, y, weights = problem(*arguments)
+    return np.nan_to_num(X, nan=-1) if sklearn.__version__.startswith("1.7.") else X, y, weights
+
+
 def tree_for(task, library=None, **parameters):
     criterion = TASKS[task][0]
     kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
@@ -74,7 +80,7 @@ def test_every_node_takes_the_best_split(task, n_rows, n_values, min_rows, share
 )
 def test_parameters_mean_what_they_do_in_scikit_learn(task, limits):
     """Nodes stay large, since tied splits in small ones make correct trees disagree."""
-    X, y, weights = problem(task, 4000, 250, 5)
+    X, y, weights = problem_for_scikit_learn(task, 4000, 250, 5)
     ours = tree_for(task, **limits).fit(X, y, weights)
     theirs = tree_for(task, sklearn.tree, **limits).fit(X, y, weights)
     method = "predict_proba" if hasattr(ours, "classes_") else "predict"
@@ -85,7 +91,7 @@ def test_parameters_mean_what_they_do_in_scikit_learn(task, limits):
 
 @pytest.mark.parametrize("max_leaf_nodes", [1300, None])
 def test_large_trees_match_scikit_learn(max_leaf_nodes):
-    X, y, weights = problem("regression", 40_000, 250)
+    X, y, weights = problem_for_scikit_learn("regression", 40_000, 250)
     limits = {"max_leaf_nodes": max_leaf_nodes, "min_samples_leaf": 5}
     ours = tree_for("regression", **limits).fit(X, y, weights)
     theirs = tree_for("regression", sklearn.tree, **limits).fit(X, y, weights)

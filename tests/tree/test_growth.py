@@ -70,7 +70,7 @@ def test_every_node_takes_the_best_split(task, n_rows, n_values, min_rows, share
 @pytest.mark.parametrize(
     "limits",
     [
-        {"max_depth": 5},
+        {"max_depth": 5, "min_samples_leaf": 20},
         {"min_samples_leaf": 0.004},
         {"min_samples_split": 200, "min_samples_leaf": 20},
         {"max_leaf_nodes": 60, "min_samples_leaf": 20},

@@ -5,6 +5,7 @@ when two threads call them (workqueue) or after a fork (GNU OpenMP).
 """
 
 import hashlib
+import math
 import os
 import re
 import sys
@@ -19,6 +20,8 @@ import numba
 import numpy as np
 from numba.core import event, types
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+CACHE_LINE = 64  # Bytes.
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -37,6 +40,12 @@ def kernel_array(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """`values` as a C-ordered, aligned array. Numba does not notice misalignment itself."""
     array = np.asarray(values, dtype=dtype, order="C")
     return array if array.flags.aligned else array.copy()
+
+
+def on_cache_lines(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array that starts a cache line, so that no vector load straddles two."""
+    padded = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, padded, -padded.ctypes.data % CACHE_LINE)
 
 
 def kernel(*argument_types: types.Type, **options: Any) -> Callable[[Callable[..., Any]], "Kernel"]:

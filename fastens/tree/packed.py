@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from fastens._engine.dataset import take_rows
 from fastens._engine.runner import row_chunks
-from fastens._kernels.jit import kernel_array
-from fastens._kernels.tree.pack import HEAD, TOP, TOP_LEVELS, Forest, pack
+from fastens._kernels.jit import kernel_array, on_cache_lines
+from fastens._kernels.tree.pack import HEAD, MAX_TOPS, TOP, TOP_SLOTS, Forest, pack
 from fastens._kernels.tree.predict import BATCH, WORK_SHAPE, add_leaves
 from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned
@@ -63,7 +63,7 @@ class PackedTrees:
 
     def _visit(self, X: Any, forest: Forest, width: int, wanted: Any) -> NDArray[np.float64]:
         (n_rows, n_features), n_trees = X.shape, len(self.trees)
-        out, work = np.zeros((n_rows, width)), np.empty(WORK_SHAPE, np.uint32)
+        out, work = np.zeros((n_rows, width)), on_cache_lines(WORK_SHAPE, np.uint32)
         n_bytes = forest.nodes.nbytes + forest.value_rows.nbytes + forest.values.nbytes
         n_groups = min(n_bytes // _CACHE_BYTES + 1, n_trees) if n_rows > BATCH else 1
         groups = row_chunks(n_trees, -(-n_trees // n_groups))
@@ -74,7 +74,7 @@ class PackedTrees:
             part = take_rows(X, rows)
             x = (part.decode() if isinstance(part, Binned) else dense(part)).ravel()
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            columns = np.empty((n_features * transposes, WORK_SHAPE[1]), x.dtype)
+            columns = on_cache_lines((n_features * transposes, WORK_SHAPE[1]), x.dtype)
             for trees in groups:
                 add_leaves[x.dtype](
                     x, forest, trees.start, trees.stop, marks, columns, work, out[rows]
@@ -95,7 +95,8 @@ class PackedTrees:
         n_pure = n_values = max(int(pure.max()) for pure in pures) + 1
         values = np.concatenate([np.eye(n_pure, tables[0].shape[1]), *tables])
         by_node = (np.empty(sum(sizes), dtype) for dtype in (np.uint64, float, np.uint32))
-        by_tree = np.empty(len(sizes), HEAD), np.empty((len(sizes), 2**TOP_LEVELS - 1), TOP)
+        n_tops = min(max(sizes) // 2, MAX_TOPS)  # Each has a split of its own.
+        by_tree = np.empty(len(sizes), HEAD), np.zeros((len(sizes), n_tops, TOP_SLOTS), TOP)
         roots = [0, *accumulate(sizes)]
         forest = Forest._make(
             [*by_tree, *by_node, lefts, kernel_array(values, float), n_pure, bits]

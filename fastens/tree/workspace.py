@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import kernel_array
+from fastens._kernels.jit import kernel_array, on_cache_lines
 from fastens._kernels.tree import layout
 from fastens._kernels.tree.binning import N_CODES
 from fastens._kernels.tree.grow import grow
@@ -123,7 +123,7 @@ class Workspace:
             np.empty(n_keys, np.int32),
             np.empty(N_CODES, np.uint32),
             np.empty(self._copies * n_copied * self._n_features, np.uint8),
-            _on_cache_lines(n_cells),
+            on_cache_lines((n_cells,), np.float64),
             np.zeros((4, self._rules.n_channels)),
         )
 
@@ -156,12 +156,6 @@ def _read_only(values: NDArray[Any], dtype: type) -> NDArray[Any]:
     view = kernel_array(values, dtype).view()
     view.setflags(write=False)
     return view
-
-
-def _on_cache_lines(n: int) -> NDArray[np.float64]:
-    padded = np.empty(n + 8)
-    skip = -padded.ctypes.data % 64 // 8
-    return padded[skip : skip + n]
 
 
 def _doubled(array: NDArray[Any]) -> NDArray[Any]:

@@ -11,13 +11,18 @@ from numba import boolean, float64, int32, int64, types, uint32, uint64
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, writes
+from fastens._kernels.tree.declare import routine
 from fastens._kernels.tree.layout import record, records
+from fastens._kernels.tree.vectors import TOP_SPLITS
 
-TOP_LEVELS = 5
+TOP_LEVELS = 6
+MAX_TOPS = TOP_SPLITS + 2  # The root's, and one at each of its exits.
+TOP_SLOTS = 2 * TOP_SPLITS + 1
 
 HEAD = record(i8="root mean_depth depth n_tops")
-# A split near the root. `single` is its threshold rounded down to float32.
-TOP = record(u4="node left feature missing_right", f4="single", f8="double")
+# A top is three full levels of splits and then their exits. A row goes from slot k to 2k + 1 if
+# sign * x >= least, which NaN never is, and otherwise to 2k + 2.
+TOP = record(u4="node feature", f4="sign_float32 least_float32", f8="sign_float64 least_float64")
 
 
 class Forest(NamedTuple):
@@ -28,7 +33,7 @@ class Forest(NamedTuple):
     """
 
     heads: NDArray[np.void]
-    tops: NDArray[np.void]  # By tree, the splits of the first `TOP_LEVELS` levels, parents first.
+    tops: NDArray[np.void]  # (trees, tops, slots): the first `TOP_LEVELS` levels again.
     nodes: NDArray[np.uint64]
     thresholds: NDArray[np.float64]  # Exact, for values that tie in float32.
     value_rows: NDArray[np.uint32]  # Each leaf node's row of `values`.
@@ -38,10 +43,36 @@ class Forest(NamedTuple):
     bits: int
 
 
-_BY_TREE = records(HEAD), records(TOP, 2)
+_BY_TREE = records(HEAD), records(TOP, 3)
 _BY_NODE = writes(uint64), writes(float64), writes(uint32), writes(uint32)
 FOREST = types.NamedTuple((*_BY_TREE, *_BY_NODE, writes(float64, 2), int64, int64), Forest)
 _TREE = reads(int32), reads(int32), reads(float64), reads(boolean), reads(int64), reads(int64)
+
+
+@routine
+def _fill_top(
+    links: NDArray, features: NDArray, thresholds: NDArray, missing_left: NDArray, top: NDArray
+) -> None:
+    """Fill the slots below `top[0].node`. Both ways from a leaf lead to itself."""
+    for k in range(TOP_SPLITS):
+        slot, passed, failed = top[k], top[2 * k + 1], top[2 * k + 2]
+        link = links[slot.node]
+        if link < 0:
+            passed.node = failed.node = slot.node
+            continue
+        double, single = thresholds[link], np.float32(thresholds[link])
+        if single > double:
+            single = np.nextafter(single, np.float32(-np.inf))
+        slot.feature = features[link]
+        if missing_left[link]:
+            passed.node, failed.node = 2 * link + 2, 2 * link + 1
+            slot.sign_float32 = slot.sign_float64 = 1
+            slot.least_float32 = np.nextafter(single, np.float32(np.inf))
+            slot.least_float64 = np.nextafter(double, np.inf)
+        else:
+            passed.node, failed.node = 2 * link + 1, 2 * link + 2
+            slot.sign_float32 = slot.sign_float64 = -1
+            slot.least_float32, slot.least_float64 = -single, -double
 
 
 @kernel(*_TREE, FOREST, int64, int64, _nrt=False)
@@ -56,7 +87,7 @@ def pack(
     tree: int,
     root: int,
 ) -> None:
-    """Write one tree into `forest`, from node `root` on."""
+    """Write one tree into `forest`, from node `root` on. Its tops start as zeros."""
     head = forest.heads[tree]
     depths = forest.value_rows[root:]  # Until a leaf's turn comes.
     head.root = root
@@ -67,16 +98,10 @@ def pack(
             left, threshold = 2 * link + 1, thresholds[link]
             rule = (not missing_left[link]) << (forest.bits - 1) | features[link]
             depths[left] = depths[left + 1] = depth + 1
-            if depth < TOP_LEVELS:
+            if depth == 0 or depth == TOP_LEVELS // 2:
                 top = forest.tops[tree, head.n_tops]
-                top.node, top.left, top.feature = number, left, features[link]
-                top.missing_right, top.single, top.double = (
-                    not missing_left[link],
-                    threshold,
-                    threshold,
-                )
-                if top.single > threshold:
-                    top.single = np.nextafter(top.single, np.float32(-np.inf))
+                top[0].node = number
+                _fill_top(links, features, thresholds, missing_left, top)
                 head.n_tops += 1
         else:
             left, threshold, rule = number, np.inf, 0

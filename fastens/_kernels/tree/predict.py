@@ -9,31 +9,24 @@ from numba import boolean, float64, int64, uint32
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import reads, writes
+from fastens._kernels.jit import CACHE_LINE, reads, writes
 from fastens._kernels.tree.declare import for_each_float, inlined, routine
 from fastens._kernels.tree.pack import FOREST, TOP_LEVELS, Forest
-from fastens._kernels.tree.vectors import ROW_LANES, add_pair, step_down
+from fastens._kernels.tree.vectors import ROW_LANES, TOP_LANES, add_pair, pass_top, step_down
 
 BATCH = 256
 WORK_SHAPE = 5, BATCH + 2 * ROW_LANES
 _CHOSEN, _REACHED, _AT, _OFFSET, _LANE = range(5)
 _LATER_STEPS = 4
+_FEATURES_A_TREE = 64  # In wider rows, the trees leave most cache lines unread.
 
 
 @routine
-def _pass_tops(columns: NDArray, tops: NDArray, ats: NDArray) -> None:
+def _pass_tops(columns: NDArray, tops: NDArray, ats: NDArray, n: int) -> None:
     """Near the root, testing every split on whole columns costs less than following each row."""
-    for top in tops:
-        column, node, left = columns[top.feature], top.node, top.left
-        threshold = columns.dtype.type(top.single if columns.itemsize == 4 else top.double)
-        if top.missing_right:
-            for lane in range(len(ats)):
-                child = left if column[lane] <= threshold else np.uint32(left + 1)
-                ats[lane] = child if ats[lane] == node else ats[lane]
-        else:
-            for lane in range(len(ats)):
-                child = np.uint32(left + 1) if column[lane] > threshold else left
-                ats[lane] = child if ats[lane] == node else ats[lane]
+    for number in range(len(tops)):
+        for lane in range(0, n, TOP_LANES):
+            pass_top(columns, tops[number], ats, lane)
 
 
 @routine
@@ -126,6 +119,15 @@ def _transpose(x: NDArray, n: int, columns: NDArray) -> None:
                 columns[feature, i] = x[i * unsigned(width) + unsigned(feature)]
 
 
+@routine
+def _fetch(x: NDArray, n_cells: int, work: NDArray) -> None:
+    """Read a batch into cache in order, which is several times as fast as in the trees' order."""
+    n_positive = 0
+    for i in range(0, n_cells, CACHE_LINE // x.itemsize):
+        n_positive += x[unsigned(i)] > 0
+    work[_LANE, 0] = n_positive  # Or the reads would be optimised away.
+
+
 def _add_leaves(
     x: NDArray,
     forest: Forest,
@@ -145,11 +147,14 @@ def _add_leaves(
     depth = TOP_LEVELS if len(columns) else 0
     for start in range(0, len(out), BATCH):
         batch, n_rows = x[start * width :], min(BATCH, len(out) - start)
-        _transpose(batch, n_rows, columns)
+        if depth:
+            _transpose(batch, n_rows, columns)
+        elif width < _FEATURES_A_TREE * (stop_tree - first_tree):
+            _fetch(batch, n_rows * width, work)
         for tree in range(first_tree, stop_tree):
             n = _choose_rows(wanted, tree, start, n_rows, width, work)
             if depth:
-                _pass_tops(columns, forest.tops[tree][: forest.heads[tree].n_tops], work[_AT][:n])
+                _pass_tops(columns, forest.tops[tree][: forest.heads[tree].n_tops], work[_AT], n)
             leaves = work[_find_leaves(batch, forest, tree, work, n, depth)]
             _add_values(forest, tree, work[_CHOSEN][:n], leaves, out[start:])
 

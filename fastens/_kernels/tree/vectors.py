@@ -9,6 +9,8 @@ from numba.extending import intrinsic
 
 KEY_LANES = 16
 ROW_LANES = 8
+TOP_LANES = 64
+TOP_SPLITS = 7  # Three levels.
 
 _I32, _I64, _F32, _F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 
@@ -47,6 +49,13 @@ class _Lanes:
             value = self._builder.load(self._address(array, index))
             values = self._builder.insert_element(values, value, lane)
         return values
+
+    def field(self, records: Any, kind: Any, index: int, name: str) -> Any:
+        """`records[index].name`, where `kind` is the Numba type of a record."""
+        value_type = self._context.get_data_type(kind.typeof(name))
+        record = self._address(records, _I64(index))
+        member = cgutils.get_record_member(self._builder, record, kind.offset(name), value_type)
+        return self._builder.load(member)
 
     def _span(self, array: Any, start: Any) -> Any:
         vector = self.of(array.data.type.pointee)
@@ -100,10 +109,43 @@ def count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
 
 
 @intrinsic
+def pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
+    """Move those of the `TOP_LANES` nodes in `ats` that are at the root of `top` to its exits.
+
+    Every split is tested on every lane, so nothing is gathered. See `pack.TOP`.
+    """
+    kinds = columns, top, ats
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, TOP_LANES)
+        (columns, top, ats), start = lanes.arrays(kinds, arguments), arguments[3]
+        real, record = kinds[0].dtype, kinds[1].dtype
+        stride = builder.extract_value(columns.shape, 1)
+
+        def repeated(slot: int, name: str) -> Any:
+            return lanes.repeat(lanes.field(top, record, slot, name))
+
+        def exits(slot: int) -> Any:
+            if slot >= TOP_SPLITS:
+                return repeated(slot, "node")
+            feature = builder.zext(lanes.field(top, record, slot, "feature"), _I64)
+            values = lanes.load(columns, builder.add(builder.mul(feature, stride), start))
+            signed = builder.fmul(values, repeated(slot, f"sign_{real}"))
+            passes = builder.fcmp_ordered(">=", signed, repeated(slot, f"least_{real}"))
+            return builder.select(passes, exits(2 * slot + 1), exits(2 * slot + 2))
+
+        at = lanes.load(ats, start)
+        enters = builder.icmp_unsigned("==", at, repeated(0, "node"))
+        lanes.store(ats, start, builder.select(enters, exits(0), at))
+
+    return types.void(*kinds, types.int64), generate
+
+
+@intrinsic
 def step_down(
     _: Any, x: Any, nodes: Any, exact: Any, lefts: Any, ats: Any, rows: Any, start: Any, bits: Any
 ) -> Any:
-    """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `predict.Forest`.
+    """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `pack.Forest`.
 
     `rows` holds the offset in x of each lane's row.
     """

@@ -72,12 +72,13 @@ class PackedTrees:
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()
             part = take_rows(X, rows)
-            x = (part.decode() if isinstance(part, Binned) else dense(part)).ravel()
+            part = part.decode() if isinstance(part, Binned) else dense(part)
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            columns = on_cache_lines((n_features * transposes, WORK_SHAPE[1]), x.dtype)
+            columns = on_cache_lines((n_features * transposes, WORK_SHAPE[1]), part.dtype)
+            x = (columns if transposes else part).ravel()
             for trees in groups:
                 add_leaves[x.dtype](
-                    x, forest, trees.start, trees.stop, marks, columns, work, out[rows]
+                    part, x, forest, trees.start, trees.stop, marks, columns, work, out[rows]
                 )
         return out
 

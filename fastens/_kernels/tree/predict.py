@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import CACHE_LINE, reads, writes
 from fastens._kernels.tree.declare import for_each_float, inlined, routine
 from fastens._kernels.tree.pack import FOREST, TOP_LEVELS, Forest
-from fastens._kernels.tree.vectors import ROW_LANES, TOP_LANES, add_pair, pass_top, step_down
+from fastens._kernels.tree.vectors import (
+    ROW_LANES,
+    TILE,
+    TOP_LANES,
+    add_pair,
+    copy_tile,
+    pass_top,
+    step_down,
+)
 
 BATCH = 256
 WORK_SHAPE = 5, BATCH + 2 * ROW_LANES
@@ -30,23 +38,28 @@ def _pass_tops(columns: NDArray, tops: NDArray, ats: NDArray, n: int) -> None:
 
 
 @routine
-def _advance(x: NDArray, forest: Forest, root: int, work: NDArray, n: int, steps: int) -> None:
+def _advance(
+    x: NDArray, stride: int, forest: Forest, root: int, work: NDArray, n: int, steps: int
+) -> None:
     """Move each of n lanes down by `steps` levels. A lane's row starts at its offset in x."""
     nodes, exact, lefts = forest.nodes[root:], forest.thresholds[root:], forest.lefts[root:]
+    sizes = np.int32(forest.bits), np.int32(stride)
     for _ in range(steps):
         for lane in range(0, n, ROW_LANES):
-            step_down(x, nodes, exact, lefts, work[_AT], work[_OFFSET], lane, forest.bits)
+            step_down(x, nodes, exact, lefts, work[_AT], work[_OFFSET], lane, sizes)
 
 
 @inlined
-def _find_leaves(x: NDArray, forest: Forest, tree: int, work: NDArray, n: int, depth: int) -> int:
+def _find_leaves(
+    x: NDArray, stride: int, forest: Forest, tree: int, work: NDArray, n: int, depth: int
+) -> int:
     """Take n lanes from `depth` to their leaves, and return the row of `work` that lists those.
 
     After the mean depth, lanes that have arrived are dropped.
     """
     head = forest.heads[tree]
     root = head.root
-    _advance(x, forest, root, work, n, head.mean_depth - depth)
+    _advance(x, stride, forest, root, work, n, head.mean_depth - depth)
     ats, offsets, lanes, reached = work[_AT], work[_OFFSET], work[_LANE], work[_REACHED]
     if head.mean_depth == head.depth:
         return _AT
@@ -61,12 +74,12 @@ def _find_leaves(x: NDArray, forest: Forest, tree: int, work: NDArray, n: int, d
             ats[n_kept], offsets[n_kept], lanes[n_kept] = at, offset, lane
             n_kept += unsigned(at != (lefts[at] if len(lefts) else np.uint32(nodes[at]) >> shift))
         n = int(np.int64(n_kept))
-        _advance(x, forest, root, work, n, _LATER_STEPS)
+        _advance(x, stride, forest, root, work, n, _LATER_STEPS)
     return _REACHED
 
 
 @inlined
-def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, width: int, work: NDArray) -> int:
+def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, stride: int, work: NDArray) -> int:
     """Give a lane to each wanted row of the batch, and return their number."""
     chosen, ats, offsets = work[_CHOSEN], work[_AT], work[_OFFSET]
     n_chosen = 0
@@ -79,7 +92,7 @@ def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, width: int, wor
         for i in range(n):
             chosen[i] = i
     for lane in range(n_chosen):
-        ats[lane], offsets[lane] = 0, chosen[lane] * width
+        ats[lane], offsets[lane] = 0, chosen[lane] * stride
     for lane in range(n_chosen, n_chosen + ROW_LANES):
         ats[lane] = offsets[lane] = 0
     return n_chosen
@@ -111,12 +124,16 @@ def _add_values(forest: Forest, tree: int, rows: NDArray, leaves: NDArray, out: 
 
 
 @routine
-def _transpose(x: NDArray, n: int, columns: NDArray) -> None:
-    width = len(columns)
-    for start in range(0, n, 64):
+def _transpose(batch: NDArray, columns: NDArray) -> None:
+    (n, width), c_order = batch.shape, batch.strides[1] == batch.itemsize
+    if min(n, width) >= TILE and (c_order or batch.strides[0] == batch.itemsize):
+        for feature in range(0, width, TILE):
+            for row in range(0, n, TILE):  # The last tiles overlap those before.
+                copy_tile(batch, min(row, n - TILE), min(feature, width - TILE), columns, c_order)
+    else:
         for feature in range(width):
-            for i in range(unsigned(start), unsigned(min(start + 64, n))):
-                columns[feature, i] = x[i * unsigned(width) + unsigned(feature)]
+            for row in range(n):
+                columns[feature, row] = batch[row, feature]
 
 
 @routine
@@ -129,6 +146,7 @@ def _fetch(x: NDArray, n_cells: int, work: NDArray) -> None:
 
 
 def _add_leaves(
+    X: NDArray,
     x: NDArray,
     forest: Forest,
     first_tree: int,
@@ -140,29 +158,29 @@ def _add_leaves(
 ) -> None:
     """Add these trees' leaf values to `out`, in order; without values, list the leaf nodes.
 
-    `x` is X in C order, and `wanted` (trees x rows) may restrict the rows of each tree.
-    `columns` is room for a transposed batch, or empty if that would not pay.
+    `columns` is room for a transposed batch, and `x` its flat view. Where that would not pay,
+    it is empty and `x` is X in C order. `wanted` (trees x rows) may restrict each tree's rows.
     """
-    width = len(x) // len(out)
-    depth = TOP_LEVELS if len(columns) else 0
+    width = X.shape[1]
+    depth, row_stride, stride = (TOP_LEVELS, 1, columns.shape[1]) if len(columns) else (0, width, 1)
     for start in range(0, len(out), BATCH):
-        batch, n_rows = x[start * width :], min(BATCH, len(out) - start)
+        batch, n_rows = x[0 if depth else start * width :], min(BATCH, len(out) - start)
         if depth:
-            _transpose(batch, n_rows, columns)
+            _transpose(X[start : start + n_rows], columns)
         elif width < _FEATURES_A_TREE * (stop_tree - first_tree):
             _fetch(batch, n_rows * width, work)
         for tree in range(first_tree, stop_tree):
-            n = _choose_rows(wanted, tree, start, n_rows, width, work)
+            n = _choose_rows(wanted, tree, start, n_rows, row_stride, work)
             if depth:
                 _pass_tops(columns, forest.tops[tree][: forest.heads[tree].n_tops], work[_AT], n)
-            leaves = work[_find_leaves(batch, forest, tree, work, n, depth)]
+            leaves = work[_find_leaves(batch, stride, forest, tree, work, n, depth)]
             _add_values(forest, tree, work[_CHOSEN][:n], leaves, out[start:])
 
 
 add_leaves = for_each_float(
     _add_leaves,
     lambda real: (
-        *(reads(real), FOREST, int64, int64, reads(boolean, 2)),
+        *(reads(real, 2, "A"), reads(real), FOREST, int64, int64, reads(boolean, 2)),
         *(writes(real, 2), writes(uint32, 2), writes(float64, 2)),
     ),
 )

@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 
 KEY_LANES = 16
 ROW_LANES = 8
+TILE = 8
 TOP_LANES = 64
 TOP_SPLITS = 7  # Three levels.
 
@@ -49,6 +50,24 @@ class _Lanes:
             value = self._builder.load(self._address(array, index))
             values = self._builder.insert_element(values, value, lane)
         return values
+
+    def load_run(self, matrix: Any, row: Any, column: Any) -> Any:
+        """The values from `matrix[row, column]` on, along whichever axis is contiguous."""
+        shape, strides = (
+            cgutils.unpack_tuple(self._builder, t) for t in (matrix.shape, matrix.strides)
+        )
+        first = cgutils.get_item_pointer2(
+            self._context,
+            self._builder,
+            matrix.data,
+            shape,
+            strides,
+            "A",
+            [row, column],
+            boundscheck=self._context.enable_boundscheck,
+        )
+        vector = self.of(matrix.data.type.pointee)
+        return self._builder.load(self._builder.bitcast(first, vector.as_pointer()), align=4)
 
     def field(self, records: Any, kind: Any, index: int, name: str) -> Any:
         """`records[index].name`, where `kind` is the Numba type of a record."""
@@ -109,6 +128,47 @@ def count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
 
 
 @intrinsic
+def copy_tile(_: Any, X: Any, row: Any, feature: Any, columns: Any, c_order: Any) -> Any:
+    """Copy the `TILE` x `TILE` values from `X[row, feature]` on to `columns[feature, row]` on.
+
+    X's rows must be contiguous if `c_order`, and otherwise its columns.
+    """
+    kinds = X, columns
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = _Lanes(context, builder, TILE)
+        (X, columns), (row, feature, c_order) = (
+            lanes.arrays(kinds, arguments[::3]),
+            arguments[1:3] + arguments[4:],
+        )
+        rows, features = ([builder.add(at, _I64(k)) for k in range(TILE)] for at in (row, feature))
+        stride, half = builder.extract_value(columns.shape, 1), TILE // 2
+        zips = [
+            lanes.of(_I32)([start + k // 2 + k % 2 * TILE for k in range(TILE)])
+            for start in (0, half)
+        ]
+
+        def store(runs: list[Any]) -> None:
+            for column, run in zip(features, runs, strict=True):
+                lanes.store(columns, builder.add(builder.mul(column, stride), row), run)
+
+        with builder.if_else(c_order) as (by_rows, by_columns):
+            with by_rows:
+                runs = [lanes.load_run(X, at, feature) for at in rows]
+                for _ in range(half.bit_length()):  # So many perfect shuffles transpose.
+                    runs = [
+                        builder.shuffle_vector(runs[k], runs[k + half], order)
+                        for k in range(half)
+                        for order in zips
+                    ]
+                store(runs)
+            with by_columns:
+                store([lanes.load_run(X, row, at) for at in features])
+
+    return types.void(X, types.int64, types.int64, columns, types.boolean), generate
+
+
+@intrinsic
 def pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
     """Move those of the `TOP_LANES` nodes in `ats` that are at the root of `top` to its exits.
 
@@ -143,18 +203,20 @@ def pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
 
 @intrinsic
 def step_down(
-    _: Any, x: Any, nodes: Any, exact: Any, lefts: Any, ats: Any, rows: Any, start: Any, bits: Any
+    _: Any, x: Any, nodes: Any, exact: Any, lefts: Any, ats: Any, rows: Any, start: Any, sizes: Any
 ) -> Any:
     """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `pack.Forest`.
 
-    `rows` holds the offset in x of each lane's row.
+    `rows` holds the offset in x of each lane's row. `sizes` is the forest's `bits`, and the
+    distance in x from one feature to the next.
     """
     kinds = x, nodes, exact, lefts, ats, rows
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = _Lanes(context, builder, ROW_LANES)
         x, nodes, exact, lefts, ats, rows = lanes.arrays(kinds, arguments)
-        start, bits, one = arguments[6], lanes.repeat(arguments[7]), lanes.repeat(_I32(1))
+        start, one = arguments[6], lanes.repeat(_I32(1))
+        bits, stride = map(lanes.repeat, cgutils.unpack_tuple(builder, arguments[7]))
         at = lanes.load(ats, start)
         node = lanes.gather(nodes, at)
         link = builder.trunc(node, at.type)
@@ -162,7 +224,7 @@ def step_down(
         threshold = builder.bitcast(high, lanes.of(_F32))
         flag = builder.shl(one, builder.sub(bits, one))
         feature = builder.and_(link, builder.sub(flag, one))
-        value = lanes.gather(x, builder.add(lanes.load(rows, start), feature))
+        value = lanes.gather(x, builder.add(lanes.load(rows, start), builder.mul(feature, stride)))
         rounded = builder.fptrunc(value, threshold.type)
         flagged = builder.icmp_unsigned("!=", builder.and_(link, flag), at.type(None))
         missing_right = builder.and_(builder.fcmp_unordered("uno", rounded, rounded), flagged)
@@ -180,4 +242,4 @@ def step_down(
             side = lanes.load(ats, start)
             lanes.store(ats, start, builder.add(side, lanes.gather(lefts, at)))
 
-    return types.void(*kinds, types.int64, types.int32), generate
+    return types.void(*kinds, types.int64, types.UniTuple(types.int32, 2)), generate

@@ -5,7 +5,6 @@ lives in that process too.
 """
 
 import json
-import resource
 import tempfile
 import time
 
@@ -15,6 +14,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.cases.bagging import curved
+from benchmarks.memory import peak_bytes
 from fastens import BaggingClassifier, RandomForestClassifier, use_dask
 from tests.clusters import loopback_client
 
@@ -52,7 +52,7 @@ def main():
             figures[f"{name} seconds"] = time.perf_counter() - started
             figures[f"{name} accuracy"] = model.score(later[COLUMNS], later["y"])
         figures["workers lost"] = len(workers - set(client.nthreads()))
-    figures["client MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    figures["client MB"] = peak_bytes() / 1e6
     print(json.dumps(figures))
 
 

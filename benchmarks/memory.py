@@ -16,10 +16,11 @@ def with_peak_bytes(call: Callable[[], Any]) -> tuple[Any, int | None]:
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # Otherwise the call reuses freed pages unseen.
     Path("/proc/self/clear_refs").write_text("5")
-    before = _peak_bytes()
+    before = peak_bytes()
     result = call()
-    return result, _peak_bytes() - before
+    return result, peak_bytes() - before
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
+    """Of this process alone: `getrusage` starts from the size of its parent."""
     return 1024 * int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0])

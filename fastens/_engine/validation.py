@@ -128,7 +128,9 @@ def _any_in_row(marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 def shape_targets(y: NDArray[Any], multi_output: bool = False) -> NDArray[Any]:
     """y with one dimension, or two if it has several columns and the estimator takes them."""
-    return y if multi_output and y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
+    if y.ndim == 1:
+        return np.ascontiguousarray(y)
+    return y if multi_output and y.shape[1] > 1 else column_or_1d(y, warn=True)
 
 
 def regression_targets(y: NDArray[Any], multi_output: bool = False) -> NDArray[np.float64]:
@@ -138,7 +140,7 @@ def regression_targets(y: NDArray[Any], multi_output: bool = False) -> NDArray[n
     except (TypeError, ValueError) as error:
         raise ValueError(f"y must hold numbers for a regressor: {error}") from error
     refuse_rows("y", _any_in_row(~np.isfinite(values)), "contains NaN or infinity", values)
-    return shape_targets(values, multi_output) if values.ndim > 1 else values
+    return shape_targets(values, multi_output)
 
 
 def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:

@@ -97,9 +97,7 @@ class TreeCommittee:
         self._packed = PackedTrees([member.structure_ for member in members], None, features, hard)
 
     def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
-        sums = self._in_chunks(self._packed.sum, X, n_jobs)
-        sums /= len(self.members)
-        return sums
+        return self._in_chunks(self._packed.mean, X, n_jobs)
 
     def nodes(self, X: Any, n_jobs: int | None) -> NDArray[np.intp]:
         return self._in_chunks(self._packed.nodes, X, n_jobs)

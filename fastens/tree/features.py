@@ -1,5 +1,6 @@
 """Checks X for trees: numbers that are finite or NaN, kept in their own precision and order."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastens._checks.rows import refuse_cells
 from fastens._engine.runner import row_chunks
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_CHUNK_CELLS = 2**18  # Their marks stay in cache.
 
 
 def check_features(estimator: Any, X: Any, reset: bool) -> Any:
@@ -64,5 +66,7 @@ def _refuse_non_numbers(X: Any) -> None:
 
 def _refuse_infinity(estimator: Any, X: Any) -> None:
     values = X.data if sparse.issparse(X) else X
-    if any(np.isinf(values[rows]).any() for rows in row_chunks(len(values))):
+    values = values.T if values.strides[0] < values.strides[-1] else values
+    n_lines = max(1, _CHUNK_CELLS // math.prod(values.shape[1:]))
+    if any(np.isinf(values[lines]).any() for lines in row_chunks(len(values), n_lines)):
         refuse_cells(estimator, abs(X) == np.inf, "contains infinity")

@@ -49,6 +49,12 @@ class PackedTrees:
         """Each row's leaf values, added in tree order. `wanted` (trees x rows) picks the terms."""
         return self._visit(X, self._forest, self._forest.values.shape[1], wanted)
 
+    def mean(self, X: Any) -> NDArray[np.float64]:
+        """Each row's mean leaf values."""
+        sums = self.sum(X)
+        sums /= len(self.trees)
+        return sums
+
     def nodes(self, X: Any) -> NDArray[np.intp]:
         """The node that each row reaches in each tree."""
         forest = self._forest._replace(values=np.empty((0, 0)))

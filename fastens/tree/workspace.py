@@ -21,6 +21,7 @@ _NO_LEAVES, _NO_VARIANCES = np.empty(0, np.int32), np.empty(0)
 _MAX_SORT_ROWS = 2**15
 _STACK = 64  # The smaller child goes first, so at most log2(rows) nodes wait.
 _SHALLOW = 4
+_FIRST_LEAF_VALUES = 2**20  # Pages that stay unwritten take no memory, but outgrown buffers do.
 _FREE_PLACES = 2**14
 _FREE_HISTOGRAMS = 512  # 4 MB.
 
@@ -44,7 +45,7 @@ class Workspace:
             _read_only(binned.bins.edges, np.float64),
             _read_only(binned.bins.medians, np.float64),
         )
-        n_leaves = min(size, 1024) + 3
+        n_leaves = min(size, rules.max_leaves, _FIRST_LEAF_VALUES // (rules.n_channels + 6)) + 3
         self._grown = layout.Grown(
             np.empty(2 * n_leaves, np.int32),
             np.empty(n_leaves, layout.SPLIT),

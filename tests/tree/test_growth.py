@@ -6,6 +6,7 @@ import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastens import DecisionTreeClassifier, DecisionTreeRegressor
+from fastens.tree import workspace
 from fastens.tree.bins import bin_features
 from fastens.tree.packed import PackedTrees
 from tests.naive import trees as naive
@@ -90,7 +91,8 @@ def test_parameters_mean_what_they_do_in_scikit_learn(task, limits):
 
 
 @pytest.mark.parametrize("max_leaf_nodes", [1300, None])
-def test_large_trees_match_scikit_learn(max_leaf_nodes):
+def test_large_trees_match_scikit_learn(monkeypatch, max_leaf_nodes):
+    monkeypatch.setattr(workspace, "_FIRST_LEAF_VALUES", 1000)  # So that the buffers grow.
     X, y, weights = problem_for_scikit_learn("regression", 40_000, 250)
     limits = {"max_leaf_nodes": max_leaf_nodes, "min_samples_leaf": 5}
     ours = tree_for("regression", **limits).fit(X, y, weights)

@@ -32,12 +32,14 @@ def run(
     n_jobs: int | None = None,
     verbose: int = 0,
     unit: str = "member",
+    light: bool = False,
 ) -> list[Result]:
     """`job(data, plan[i])` for every i, in order, on threads or on the active cluster.
 
     A run inside another run's task stays in that process and shares its threads. Warnings
     come back once each, and an exception names the `unit` and index that raised it. When X is
-    partitioned, a job may read only the rows that its item names (see `rows_read`).
+    partitioned, a job may read only the rows that its item names (see `rows_read`). For
+    `light`, see `run_on_threads`.
     """
     threads = thread_count(n_jobs)
     if not len(plan):
@@ -60,7 +62,7 @@ def run(
 
         if cluster is None:
             data = _with_rows_in_memory(data, plan)
-            return run_locally(local_task, len(plan), threads)
+            return run_locally(local_task, len(plan), threads, light)
         if _too_large_for_a_worker(cluster, data.X, plan):
             # The job gets X still partitioned, and an ensemble in it spreads its own members.
             return [local_task(index) for index in range(len(plan))]
@@ -89,10 +91,12 @@ def _too_large_for_a_worker(cluster: Cluster, X: Any, plan: Plan[Any]) -> bool:
         return outgrows_workers(X, plan, tasks.await_workers())
 
 
-def run_locally(task: Callable[[int], Result], n_tasks: int, threads: int) -> list[Result]:
+def run_locally(
+    task: Callable[[int], Result], n_tasks: int, threads: int, light: bool = False
+) -> list[Result]:
     """`task(i)` for every i, on this process's threads even when a cluster is in use."""
-    if inside_task():
-        return run_on_threads(task, n_tasks, threads)
+    if light or inside_task():
+        return run_on_threads(task, n_tasks, threads, light)
     with isolated() as caught:
         results = run_on_threads(task, n_tasks, threads)
     warn_once_each(caught)
@@ -108,6 +112,7 @@ def map_row_chunks(
     X: Any,
     n_jobs: int | None = None,
     chunk_rows: int = CHUNK_ROWS,
+    light: bool = False,
 ) -> NDArray[Any]:
     """`function` of each chunk of X's rows, joined. A single chunk runs in the calling thread.
 
@@ -123,6 +128,7 @@ def map_row_chunks(
         row_chunks(n_rows, chunk_rows),
         n_jobs=n_jobs,
         unit="chunk",
+        light=light,
     )
     return np.concatenate(parts)
 

@@ -5,7 +5,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, TypeVar
@@ -81,8 +81,13 @@ def raise_if_cancelled() -> None:
                 raise CancelledError
 
 
-def run_on_threads(task: Callable[[int], Result], n_tasks: int, threads: int) -> list[Result]:
-    """`task(i)` for every i, in order. Threads beyond `n_tasks` go to the tasks' own runs."""
+def run_on_threads(
+    task: Callable[[int], Result], n_tasks: int, threads: int, light: bool = False
+) -> list[Result]:
+    """`task(i)` for every i, in order. Threads beyond `n_tasks` go to the tasks' own runs.
+
+    `light` promises that the tasks call no BLAS and no long kernel, and starts them sooner.
+    """
     n_workers = min(threads, n_tasks)
     results: list[Any] = [None] * n_tasks
     next_index = itertools.count()
@@ -96,19 +101,19 @@ def run_on_threads(task: Callable[[int], Result], n_tasks: int, threads: int) ->
         with thread_budget(threads):
             drain()
     elif n_workers:
-        _run_workers(drain, n_workers, threads // n_workers)
+        _run_workers(drain, n_workers, threads // n_workers, light)
     return results
 
 
-def _run_workers(drain: Callable[[], None], n_workers: int, threads_each: int) -> None:
-    """The caller only waits, which Ctrl-C interrupts at once; compiled code ignores it."""
+def _run_workers(drain: Callable[[], None], n_workers: int, threads_each: int, light: bool) -> None:
+    """Unless `light`, the caller only waits, which Ctrl-C interrupts; compiled code ignores it."""
     stop = threading.Event()
     errors: list[BaseException] = []
     config = sklearn.get_config()
 
     def work() -> None:
         try:
-            with thread_budget(threads_each, stop), one_native_thread():
+            with thread_budget(threads_each, stop), nullcontext() if light else one_native_thread():
                 sklearn.set_config(**config)
                 drain()
         except BaseException as error:
@@ -118,11 +123,13 @@ def _run_workers(drain: Callable[[], None], n_workers: int, threads_each: int) -
     # Daemons, unlike an executor's threads, let the interpreter exit during a long fit.
     workers = [
         threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-        for _ in range(n_workers)
+        for _ in range(n_workers - light)
     ]
     try:
         for worker in workers:
             worker.start()
+        if light:
+            work()
         for worker in workers:
             while worker.is_alive():
                 worker.join(0.1)  # An endless wait misses a signal sent to another thread.

@@ -21,7 +21,7 @@ from fastens.tree.grower import Grower, channel_numbers
 from fastens.tree.packed import PackedTrees
 from fastens.tree.rules import Rules, make_rules
 
-_THREAD_VISITS = 2**16  # Rows x trees that pay for starting a thread.
+_THREAD_VISITS = 2**17  # Rows x trees that pay for starting a thread.
 _MAX_CHUNK_ROWS = 2**17
 
 
@@ -110,4 +110,4 @@ class TreeCommittee:
         n_rows, threads = X.shape[0], thread_count(n_jobs)
         n_chunks = threads * -(-n_rows // (threads * _MAX_CHUNK_ROWS))
         chunk_rows = max(-(-n_rows // n_chunks), _THREAD_VISITS // len(self.members))
-        return map_row_chunks(function, X, n_jobs, chunk_rows)
+        return map_row_chunks(function, X, n_jobs, chunk_rows, light=True)

@@ -13,11 +13,11 @@ from fastens._checks.limits import MAX_SPARSE_CELLS
 from fastens._checks.scalars import check_int
 from fastens._engine.dataset import Dataset, take_rows
 from fastens._engine.partitions import Partitioned
-from fastens._engine.runner import row_chunks, run, run_locally
+from fastens._engine.runner import row_chunks, run
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.binning import N_CODES, encode, find_edges, gather
 from fastens._kernels.tree.vectors import KEY_LANES
-from fastens._threads.pool import thread_count
+from fastens._threads.pool import run_on_threads, thread_count
 from fastens.tree.features import dense
 
 MAX_BINS = N_CODES - 1  # Code 0 is for missing values.
@@ -158,4 +158,4 @@ def _run(task: Any, n_tasks: int, n_jobs: int | None) -> None:
     if n_tasks == 1:
         task(0)
     else:
-        run_locally(task, n_tasks, thread_count(n_jobs))
+        run_on_threads(task, n_tasks, thread_count(n_jobs), light=True)

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 from fastens import BaggingClassifier, BaggingRegressor, GaussianMixtureClassifier, use_dask
 from fastens._engine.dataset import Dataset
 from fastens._engine.runner import run
-from fastens._threads.pool import thread_count
+from fastens._threads.pool import inside_task, thread_count
 from tests.learners import Troubled
 from tests.samples import fixed_spans, planted
 
@@ -115,6 +115,20 @@ def test_verbose_shows_progress(backend, capsys):
 def test_nested_runs_share_the_threads(n_tasks, inner_threads):
     budgets = run(lambda *_: thread_count(8), NOTHING, range(n_tasks), n_jobs=8)
     assert set(budgets) == {inner_threads}
+
+
+def test_a_light_run_shares_its_tasks_with_the_caller_and_passes_on_errors():
+    both = threading.Barrier(2, timeout=30)
+
+    def meet(_, item):
+        both.wait()
+        return item, threading.current_thread()
+
+    items, threads = zip(*run(meet, NOTHING, range(2), n_jobs=2, light=True), strict=True)
+    assert items == (0, 1) and threading.current_thread() in threads
+    with pytest.raises(ZeroDivisionError):
+        run(lambda _, item: 1 / item, NOTHING, [1, 0, 2], n_jobs=2, light=True)
+    assert not inside_task()
 
 
 def test_concurrent_fits_agree_and_restore_the_process():

@@ -57,3 +57,20 @@ def test_predicting_does_not_enlarge_the_pickle():
     before = len(pickle.dumps(member))
     member.predict(X), member.tree_
     assert len(pickle.dumps(member)) == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_features", [8, 13, 100, 300])
+@pytest.mark.parametrize("n_rows", [37, 259, 300])
+def test_every_memory_layout_reaches_the_same_leaves(dtype, n_features, n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features)).astype(dtype)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    members = RandomForestClassifier(4, random_state=0).fit(X, rng.integers(2, size=n_rows))
+    expected = np.column_stack([naive.leaves(member.tree_, X) for member in members])
+    trees = PackedTrees([member.structure_ for member in members])
+    for order in "CF":
+        taller, wider = (np.asarray(X.repeat(2, axis), order=order) for axis in (0, 1))
+        backward = np.asarray(X[::-1, ::-1], order=order)[::-1, ::-1]
+        for same in np.asarray(X, order=order), taller[::2], wider[:, ::2], backward:
+            assert_array_equal(trees.nodes(same), expected)

@@ -63,14 +63,19 @@ def fit_machines(n_members, n_jobs=None):
 
 @cache
 def scaling(fit, calm):
-    """Seconds on two threads, and on one and two workers, for a fit of over 20 s on one."""
+    """Seconds on two threads, and on one and two workers, for a fit of over 20 s on one.
+
+    Each is the lesser of two rounds, since a shared machine's speed drifts from minute to minute.
+    """
     fit(2)
-    n_members = round(24 / seconds(lambda: fit(10, n_jobs=1)) * 10)
-    figures = {"threads": seconds(lambda: fit(n_members, n_jobs=2))}
-    for n_workers in 2, 1:
-        with dask.config.set(CALM if calm else {}), warm_cluster(n_workers) as client:
-            figures[n_workers] = seconds(lambda: fit(n_members), use_dask(client))
-    return figures
+    n_members = round(26 / seconds(lambda: fit(30, n_jobs=1)) * 30)
+    rounds = {"threads": [], 2: [], 1: []}
+    for _ in range(2):
+        rounds["threads"].append(seconds(lambda: fit(n_members, n_jobs=2)))
+        for n_workers in 2, 1:
+            with dask.config.set(CALM if calm else {}), warm_cluster(n_workers) as client:
+                rounds[n_workers].append(seconds(lambda: fit(n_members), use_dask(client)))
+    return {name: min(times) for name, times in rounds.items()}
 
 
 def count_received_bytes(dask_worker):
@@ -171,9 +176,9 @@ def scaling_gauges(name, title, fit, calm):
 
 
 CASES = [
-    *scaling_gauges("svc", "Bagged SVC, Dask's monitoring slowed,", fit_machines, calm=True),
-    *scaling_gauges("forest", "Forest, Dask's monitoring slowed,", fit_forest, calm=True),
-    *scaling_gauges("defaults", "Bagged SVC, Dask's default settings,", fit_machines, calm=False),
+    *scaling_gauges("svc", "Bagged SVC, Dask's default settings,", fit_machines, calm=False),
+    *scaling_gauges("forest", "Forest, Dask's default settings,", fit_forest, calm=False),
+    *scaling_gauges("calm", "Forest, Dask's monitoring slowed,", fit_forest, calm=True),
     gauge(
         "joblib-speed",
         "Forest of 20 trees on two workers: speed against scikit-learn over joblib's Dask backend",

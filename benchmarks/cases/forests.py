@@ -304,13 +304,11 @@ def first_fit_seconds():
 def all_races():
     slowest = SKLEARN, "ydf"
     for shape in SHAPES:
+        slow = [SKLEARN] * (shape == "full")
         yield from races(shape, Job(shape), 4, slowest, predicts=True)
-        full = shape == "full"
-        yield from races(f"{shape}_5_classes", Job(shape, 5, 5), 3, [SKLEARN] * full, predicts=full)
-        yield from races(
-            f"{shape}_regression", Job(shape, 0, 3), 3, [SKLEARN] * full, predicts=full
-        )
-        yield from races(f"{shape}_all_cores", Job(shape, threads=CORES), 4, predicts=full)
+        yield from races(f"{shape}_5_classes", Job(shape, 5, 5), 3, slow, predicts=True)
+        yield from races(f"{shape}_regression", Job(shape, 0, 3), 3, slow, predicts=True)
+        yield from races(f"{shape}_all_cores", Job(shape, threads=CORES), 4, predicts=True)
     small = Job(trees=100, rows=2_000)
     yield from races("2000_rows", small, slow=slowest, predicts=True, quick=True)
     yield from races("200_rows", replace(small, rows=200), slow=slowest, quick=True)
@@ -325,6 +323,7 @@ def all_races():
         predicts = form not in ("weights", "ties")
         yield from races(form, job, slow=[SKLEARN], predicts=predicts, quick=form == "frame")
     yield from races("100_shallow_trees", Job("depth", trees=100, rows=20_000), predicts=True)
+    yield from races("shallow_frame", Job("depth", form="frame"), predicts=True)
 
 
 CASES = [
@@ -349,7 +348,7 @@ CASES = [
     *(
         Gauge(
             f"forest_memory_{threads}",
-            f"Memory of a fit beyond X and the pickled model: {Job().title}",
+            f"Memory of a fit beyond X and the pickled model, n_jobs={threads}: {Job().title}",
             partial(fresh_memory_share, Job(threads=threads)),
             "of X's size",
             at_most=1,

@@ -1,10 +1,9 @@
-"""Scorers, and the baseline that a score is read against."""
+"""Finds the scorers that `scoring` names, and calls them."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
 
@@ -62,11 +61,6 @@ def score(scorer: Callable[..., Any], model: Any, data: Dataset) -> float:
     """The model's score on `data`, weighted if the data has weights."""
     weights = {} if data.weights is None else {"sample_weight": data.weights}
     return float(scorer(model, untouchable(data.X), data.y, **weights))
-
-
-def baseline_for(estimator: Any) -> Any:
-    """A model that ignores X: the class frequencies, or the mean."""
-    return DummyClassifier() if is_classifier(estimator) else DummyRegressor()
 
 
 def _own_score(model: Any, X: Any, y: Any, **weights: Any) -> Any:

@@ -9,10 +9,11 @@ from sklearn.base import is_classifier
 
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import root_seed
+from fastens._engine.baseline import baseline_for
 from fastens._engine.dataset import Dataset
 from fastens._engine.members import Trainer
 from fastens._engine.metrics import accuracy
-from fastens._engine.scoring import baseline_for, named_scorer, score
+from fastens._engine.scoring import named_scorer, score
 from fastens._engine.shipping import shipped_once
 from fastens._engine.validation import (
     encode_labels,
@@ -117,12 +118,17 @@ def _score_and_error(
     scorer: Any, folds: list[Tested], data: Dataset, blocks: NDArray[np.intp]
 ) -> tuple[float, float]:
     """The mean of the folds' scores, and its standard error."""
+    tests, recordings = [fold.test for fold in folds], [fold.recording for fold in folds]
+    if scorer is accuracy:  # Text labels are slow to compare again for every block.
+        hits = (fold.recording.outputs["predict"].ravel() == data.y[fold.test] for fold in folds)
+        recordings = [Recording({"predict": right}, None) for right in hits]
+        data = replace(data, y=np.ones(len(data), bool))
 
-    def rescore(fold: int, kept: NDArray[np.bool_]) -> float:
-        return _score(scorer, folds[fold].recording.take(kept), data, folds[fold].test[kept])
+    def rescore(fold: int, kept: Any) -> float:
+        return _score(scorer, recordings[fold].take(kept), data, tests[fold][kept])
 
-    scores = [_score(scorer, fold.recording, data, fold.test) for fold in folds]
-    error = jackknife_error(scores, [blocks[fold.test] for fold in folds], rescore)
+    scores = [rescore(fold, slice(None)) for fold in range(len(folds))]
+    error = jackknife_error(scores, [blocks[test] for test in tests], rescore)
     return float(np.mean(scores)), error
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from fastens._engine.baseline import baseline_for
 from fastens._engine.dataset import Dataset
 from fastens._engine.runner import run
-from fastens._engine.scoring import baseline_for, make_scorers, score
+from fastens._engine.scoring import make_scorers, score
 from fastens._engine.shipping import shipped_once
 from fastens._engine.validation import make_dataset
 from fastens.ensemble.averaging import WeightedAverageClassifier, WeightedAverageRegressor

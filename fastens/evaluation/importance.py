@@ -192,7 +192,7 @@ def _with_column_reordered(X: Any, column: int, order: NDArray[np.intp]) -> Any:
     if sparse.issparse(X):
         return sparse.hstack([X[:, :column], X[:, [column]][order], X[:, column + 1 :]], "csr")
     if isinstance(X, pd.DataFrame):
-        frame = X.copy()
+        frame = X.copy(deep=False)  # `isetitem` swaps the column, and never writes to it.
         frame.isetitem(column, X.iloc[:, column].array.take(order))
         return frame
     if hasattr(X, "with_columns"):

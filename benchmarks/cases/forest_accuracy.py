@@ -59,7 +59,7 @@ def scores(name):
 
     X, y, folds = DATA[name][1]()
     kind = "RandomForestRegressor" if metrics_of(name) == ["r2"] else "RandomForestClassifier"
-    seeds = range(4 if name == "ecb_size" else 1)  # There, one seed's noise is the tolerance.
+    seeds = range(16 if name == "ecb_size" else 1)  # There, one seed's noise is the tolerance.
     score = partial(cross_validate, X=X, y=y, cv=folds, scoring=metrics_of(name))
     return [
         [score(getattr(library, kind)(random_state=seed, n_jobs=-1)) for seed in seeds]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import kernel, reads, writes
 from fastens._kernels.tree.declare import routine
 from fastens._kernels.tree.layout import record, records
-from fastens._kernels.tree.vectors import TOP_SPLITS
+from fastens._kernels.tree.predict_vectors import TOP_SPLITS
 
 TOP_LEVELS = 6
 MAX_TOPS = TOP_SPLITS + 2  # The root's, and one at each of its exits.

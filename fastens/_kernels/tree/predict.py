@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import CACHE_LINE, reads, writes
 from fastens._kernels.tree.declare import for_each_float, inlined, routine
 from fastens._kernels.tree.pack import FOREST, TOP_LEVELS, Forest
-from fastens._kernels.tree.vectors import (
+from fastens._kernels.tree.predict_vectors import (
     ROW_LANES,
     TILE,
     TOP_LANES,
@@ -129,7 +129,7 @@ def _transpose(batch: NDArray, columns: NDArray) -> None:
     if min(n, width) >= TILE and (c_order or batch.strides[0] == batch.itemsize):
         for feature in range(0, width, TILE):
             for row in range(0, n, TILE):  # The last tiles overlap those before.
-                copy_tile(batch, min(row, n - TILE), min(feature, width - TILE), columns, c_order)
+                copy_tile(batch, columns, min(row, n - TILE), min(feature, width - TILE), c_order)
     else:
         for feature in range(width):
             for row in range(n):

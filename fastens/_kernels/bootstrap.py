@@ -5,11 +5,12 @@ only grow, so a snapshot of them bounds every later weight. A proposal is a labe
 segments, chosen by the snapshot; it is accepted with the segment's current mass over its
 snapshot mass.
 
-A snapshot is `prefix`, the running sum of the segments' masses, and `alias`, Walker's table of
-the labels. Masses are width * scale / (1 + c) rounded up to integers: their sums are exact on
-any timeline, and the acceptance test undoes the rounding. Current counts live in `tree`, a
-Fenwick tree of their differences. Segment s is the bars from edges[s] up to edges[s + 1], and
-label j covers the segments from bounds[j, 0] up to bounds[j, 1].
+A snapshot is `prefix`, the running sum of the segments' masses, `coarse`, a sample of it that
+stays in cache, and `alias`, Walker's table of the labels. Masses are width * scale / (1 + c)
+rounded up to integers: their sums are exact on any timeline, and the acceptance test undoes the
+rounding. Current counts live in `tree`, a Fenwick tree of their differences. Segment s is the
+bars from edges[s] up to edges[s + 1], and label j covers the segments from bounds[j, 0] up to
+bounds[j, 1].
 """
 
 import numpy as np
@@ -17,13 +18,16 @@ from numba import float64, int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, subroutine, writes
+from fastens._kernels.prefetch import prefetch
 from fastens._kernels.random import random_below, random_bits, random_unit
 
 Integers = NDArray[np.int64]
 Pairs = NDArray[np.uint32]
 Tree = NDArray[np.int32]
 
+COARSE_STEP = 16
 _BATCH = 128  # Proposals are made in batches so that their cache misses overlap.
+_LABEL, _LOW, _HIGH, _SEGMENT, _SIZE, _VALUE = range(6)  # A batch's rows.
 _ONE = np.uint64(1)
 
 
@@ -104,41 +108,75 @@ def take_snapshot(
 
 
 @subroutine()
-def _propose(
-    bounds: Pairs, prefix: Integers, alias: Pairs, seed: int, counter: int, n: int, batch: Integers
-) -> None:
-    """Put `n` labels in batch[0] and a segment of each in batch[1], using 3n random values."""
-    for i in range(n):
-        cell = uint64(random_below(seed, counter + i, len(alias)))
-        stays = random_bits(seed, counter + n + i) >> uint64(32) < alias[cell, 0]
-        other = alias[cell, 1]
-        batch[0, i] = cell if stays else other
+def _bisect(table: Integers, starts: Integers, sizes: Integers, values: Integers) -> None:
+    """Move each start to the last entry of its range that is at most its value, or leave it.
+
+    The searches are branch-free and go in lockstep.
+    """
     widest = 0
-    for i in range(n):
-        label = uint64(batch[0, i])
-        batch[1, i] = bounds[label, 0]
-        batch[2, i] = int64(bounds[label, 1]) - bounds[label, 0]
-        widest = max(widest, batch[2, i])
-    for i in range(n):
-        below = prefix[uint64(batch[1, i])]
-        mass = prefix[uint64(batch[1, i] + batch[2, i])] - below
-        batch[3, i] = below + random_below(seed, counter + 2 * n + i, mass)
-    while widest > 1:  # Branch-free binary searches, in lockstep.
-        for i in range(n):
-            half = batch[2, i] >> 1
-            batch[1, i] += half * (prefix[uint64(batch[1, i] + half)] <= batch[3, i])
-            batch[2, i] -= half
+    for size in sizes:
+        widest = max(widest, size)
+    while widest > 1:
+        for i in range(len(sizes)):
+            half = sizes[i] >> 1
+            starts[i] += half * (table[uint64(starts[i] + half)] <= values[i])
+            sizes[i] -= half
         widest -= widest >> 1
 
 
+@subroutine()
+def _propose(
+    bounds: Pairs,
+    prefix: Integers,
+    coarse: Integers,
+    alias: Pairs,
+    seed: int,
+    counter: int,
+    n: int,
+    batch: Integers,
+) -> None:
+    """Put `n` labels in the batch, each with its bounds and a segment. Uses 3n random values."""
+    labels, lows, highs = batch[_LABEL], batch[_LOW], batch[_HIGH]
+    starts, sizes, values = batch[_SEGMENT], batch[_SIZE, :n], batch[_VALUE]
+    for i in range(n):
+        labels[i] = random_below(seed, counter + i, len(alias))
+        prefetch(alias, 2 * labels[i])
+    for i in range(n):
+        cell = uint64(labels[i])
+        stays = random_bits(seed, counter + n + i) >> uint64(32) < alias[cell, 0]
+        other = alias[cell, 1]
+        labels[i] = cell if stays else other
+        prefetch(bounds, 2 * labels[i])
+    for i in range(n):
+        lows[i], highs[i] = bounds[uint64(labels[i]), 0], bounds[uint64(labels[i]), 1]
+        prefetch(prefix, lows[i])
+        prefetch(prefix, highs[i])
+    for i in range(n):
+        below = prefix[uint64(lows[i])]
+        mass = prefix[uint64(highs[i])] - below
+        values[i] = below + random_below(seed, counter + 2 * n + i, mass)
+    for i in range(n):
+        starts[i] = lows[i] // COARSE_STEP
+        sizes[i] = (highs[i] - 1) // COARSE_STEP + 1 - starts[i]
+    _bisect(coarse, starts, sizes, values)
+    for i in range(n):
+        start = starts[i] * COARSE_STEP
+        starts[i] = max(start, lows[i])
+        sizes[i] = min(start + COARSE_STEP, highs[i]) - starts[i]
+        prefetch(prefix, starts[i])
+        prefetch(prefix, starts[i] + sizes[i])
+    _bisect(prefix, starts, sizes, values)
+
+
 @kernel(
-    *(reads(int64), reads(uint32, 2), reads(int64), reads(uint32, 2), float64),
+    *(reads(int64), reads(uint32, 2), reads(int64), reads(int64), reads(uint32, 2), float64),
     *(writes(int32), int64, int64, int64, writes(int64)),
 )
 def draw_labels(
     edges: Integers,
     bounds: Pairs,
     prefix: Integers,
+    coarse: Integers,
     alias: Pairs,
     scale: float,
     tree: Tree,
@@ -151,21 +189,24 @@ def draw_labels(
 
     Each proposal uses four values of the stream `seed`, from `counter` on.
     """
-    batch, limits = np.empty((4, _BATCH), np.int64), np.empty(_BATCH)
+    batch, limits = np.empty((6, _BATCH), np.int64), np.empty(_BATCH)
     drawn = rejected = 0
     while drawn < len(labels) and rejected < patience:
         n = min(_BATCH, len(labels) - drawn)
-        _propose(bounds, prefix, alias, seed, counter, n, batch)
+        _propose(bounds, prefix, coarse, alias, seed, counter, n, batch)
         for i in range(n):
-            s = uint64(batch[1, i])
+            prefetch(edges, batch[_SEGMENT, i])
+            for row in _SEGMENT, _LOW, _HIGH:
+                prefetch(tree, batch[row, i])
+        for i in range(n):
+            s = uint64(batch[_SEGMENT, i])
             bound = (prefix[s + _ONE] - prefix[s]) * random_unit(seed, counter + 3 * n + i)
             limits[i] = (edges[s + _ONE] - edges[s]) * scale / bound
         counter += 4 * n
         for i in range(n):
-            if 1 + _count(tree, batch[1, i]) < limits[i]:
-                label = uint64(batch[0, i])
-                _add_draw(tree, bounds[label, 0], bounds[label, 1])
-                labels[drawn] = label
+            if 1 + _count(tree, batch[_SEGMENT, i]) < limits[i]:
+                _add_draw(tree, batch[_LOW, i], batch[_HIGH, i])
+                labels[drawn] = batch[_LABEL, i]
                 drawn += 1
             else:
                 rejected += 1

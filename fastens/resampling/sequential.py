@@ -9,7 +9,7 @@ from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
-from fastens._kernels.bootstrap import add_draws, draw_labels, take_snapshot
+from fastens._kernels.bootstrap import COARSE_STEP, add_draws, draw_labels, take_snapshot
 from fastens._kernels.jit import kernel_array
 from fastens._threads.pool import raise_if_cancelled, run_on_threads, thread_count
 from fastens.spans import Spans, as_spans
@@ -22,6 +22,7 @@ _LEAST_THREADED_SIZE = 500  # Smaller bags spend their time holding the GIL.
 
 class _Snapshot(NamedTuple):
     prefix: NDArray[np.int64]
+    coarse: NDArray[np.int64]
     alias: NDArray[np.uint32]
     scale: float
 
@@ -44,9 +45,10 @@ class SequentialSampler:
         self.__dict__ = state  # Arrays can reach a Dask worker misaligned.
         self._edges = kernel_array(self._edges, np.int64)
         self._bounds = kernel_array(self._bounds, np.uint32)
-        prefix, alias, scale = self._before_any_draw
-        aligned = kernel_array(prefix, np.int64), kernel_array(alias, np.uint32)
-        self._before_any_draw = _Snapshot(*aligned, scale)
+        *tables, scale = self._before_any_draw
+        self._before_any_draw = _Snapshot._make(
+            [*(kernel_array(t, t.dtype) for t in tables), scale]
+        )
 
     def draw(
         self, size: int, seed: int, warmup: NDArray[np.int64] | None = None
@@ -81,7 +83,7 @@ class SequentialSampler:
     def _snapshot(self, tree: NDArray[np.int32], scale: float) -> _Snapshot:
         prefix, alias = np.empty_like(self._edges), np.empty_like(self._bounds)
         take_snapshot(self._edges, self._bounds, tree, scale, prefix, alias)
-        return _Snapshot(prefix, alias, scale)
+        return _Snapshot(prefix, prefix[::COARSE_STEP].copy(), alias, scale)
 
 
 def sequential_bootstrap(

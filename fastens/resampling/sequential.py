@@ -45,10 +45,9 @@ class SequentialSampler:
         self.__dict__ = state  # Arrays can reach a Dask worker misaligned.
         self._edges = kernel_array(self._edges, np.int64)
         self._bounds = kernel_array(self._bounds, np.uint32)
-        *tables, scale = self._before_any_draw
-        self._before_any_draw = _Snapshot._make(
-            [*(kernel_array(t, t.dtype) for t in tables), scale]
-        )
+        prefix, coarse, alias, scale = self._before_any_draw
+        aligned = kernel_array(prefix, np.int64), kernel_array(coarse, np.int64)
+        self._before_any_draw = _Snapshot(*aligned, kernel_array(alias, np.uint32), scale)
 
     def draw(
         self, size: int, seed: int, warmup: NDArray[np.int64] | None = None

@@ -41,14 +41,6 @@ class SequentialSampler:
         # This many rejections cost about as much as a new snapshot.
         self._patience = 200 + len(self._bounds) // 4 + len(self._edges) // 16
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state  # Arrays can reach a Dask worker misaligned.
-        self._edges = kernel_array(self._edges, np.int64)
-        self._bounds = kernel_array(self._bounds, np.uint32)
-        prefix, coarse, alias, scale = self._before_any_draw
-        aligned = kernel_array(prefix, np.int64), kernel_array(coarse, np.int64)
-        self._before_any_draw = _Snapshot(*aligned, kernel_array(alias, np.uint32), scale)
-
     def draw(
         self, size: int, seed: int, warmup: NDArray[np.int64] | None = None
     ) -> NDArray[np.int64]:

@@ -69,18 +69,19 @@ class PackedTrees:
 
     def _visit(self, X: Any, forest: Forest, width: int, wanted: Any) -> NDArray[np.float64]:
         (n_rows, n_features), n_trees = X.shape, len(self.trees)
-        out, work = np.zeros((n_rows, width)), on_cache_lines(WORK_SHAPE, np.uint32)
         n_bytes = forest.nodes.nbytes + forest.value_rows.nbytes + forest.values.nbytes
         n_groups = min(n_bytes // _CACHE_BYTES + 1, n_trees) if n_rows > BATCH else 1
         groups = row_chunks(n_trees, -(-n_trees // n_groups))
         transposes = wanted is None and n_rows >= 32 and n_features < 5 * groups[0].stop
+        empty = on_cache_lines if transposes else np.empty  # Only the tops load whole lines.
+        out, work = np.zeros((n_rows, width)), empty(WORK_SHAPE, np.uint32)
         chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // n_trees))
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()
             part = take_rows(X, rows)
             part = part.decode() if isinstance(part, Binned) else dense(part)
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            columns = on_cache_lines((n_features * transposes, WORK_SHAPE[1]), part.dtype)
+            columns = empty((n_features * transposes, WORK_SHAPE[1]), part.dtype)
             x = (columns if transposes else part).ravel()
             for trees in groups:
                 add_leaves[x.dtype](

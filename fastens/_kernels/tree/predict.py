@@ -138,7 +138,7 @@ def _transpose(batch: NDArray, columns: NDArray) -> None:
 
 @routine
 def _fetch(x: NDArray, n_cells: int, work: NDArray) -> None:
-    """Read a batch into cache in order, which is several times as fast as in the trees' order."""
+    """Read a batch into cache in its own order, which beats both the trees' and `prefetch`."""
     n_positive = 0
     for i in range(0, n_cells, CACHE_LINE // x.itemsize):
         n_positive += x[unsigned(i)] > 0

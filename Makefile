@@ -1,17 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# The time limit turns a stalled test into a named failure, with every thread's stack.
+PYTEST = $(BIN)/pytest -n 2 --dist loadfile --timeout 300
 
-.PHONY: demo test test-all lint bench bench-quick docs
+.PHONY: demo test test-slow lint bench bench-quick docs
 
 demo: $(VENV)/.has-core
 	$(BIN)/fastens demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
-test-all: $(VENV)/.has-test
-	$(BIN)/pytest -n 2 --dist loadfile
+test-slow: $(VENV)/.has-test
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import time
 from contextlib import contextmanager
 
+import dask
 from distributed import Client, LocalCluster
 
 
@@ -8,6 +9,8 @@ from distributed import Client, LocalCluster
 def loopback_client(n_workers, **options):
     options = {"threads_per_worker": 1, "silence_logs": 50} | options
     with (
+        # By default a nanny is closed for good if it is restarting 15 s after any earlier death.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(
             n_workers=n_workers,
             host="127.0.0.1",

@@ -92,7 +92,7 @@ def test_a_worker_dies_reading_a_partition(client, tmp_path):
 
 
 def test_a_worker_dies_holding_results_that_are_being_gathered(client, monkeypatch):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     processes, killed, fetch = client.run(os.getpid), [], Tasks._fetch
 
     async def kill_the_holder_first(self, future):
@@ -111,7 +111,7 @@ def test_a_worker_dies_holding_results_that_are_being_gathered(client, monkeypat
 
 
 def test_all_workers_are_replaced_and_finished_members_are_kept(client, tmp_path):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     first_workers = set(client.run(os.getpid).values())
 
     def kill_all_halfway():
@@ -166,7 +166,7 @@ def test_command_line_workers_start_together_on_an_empty_cache(tmp_path):
         for _ in range(2):
             start("worker", address, "--nthreads", "1", "--no-nanny")
         with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2)
+            client.wait_for_workers(2, timeout=60)
         with use_dask(address):
             remote = forest.fit(X, y).predict_proba(X)
     assert list(cache.rglob("*.nbc"))

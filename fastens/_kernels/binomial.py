@@ -2,6 +2,7 @@
 
 Counts are whole numbers held in float64. Masses use Loader's saddle-point form, and tails
 multiply a mass by Didonato and Morris's continued fraction for the incomplete beta function.
+Tails of few trials are summed directly.
 """
 
 import math
@@ -20,6 +21,10 @@ _SMALL_STIRLING_ERRORS = np.array(
     [0.0]
     + [math.log(math.factorial(n) / n**n * math.exp(n) / math.sqrt(_TAU * n)) for n in range(1, 32)]
     + [0.0]
+)
+_FEW_TRIALS = 48  # Every count of paths is then exact in float64.
+_PATHS = np.array(
+    [[float(math.comb(i + j, j)) for j in range(_FEW_TRIALS)] for i in range(_FEW_TRIALS)]
 )
 _INLINED = {"forceinline": True, "fastmath": {"contract"}}
 
@@ -153,12 +158,34 @@ def split_tail(n: float, p: float, m: float, negligible: float) -> tuple[float, 
 
 
 @subroutine(**_INLINED)
+def _summed_tail(n: float, p: float, m: float) -> float:
+    """P[X > m] for few trials, as the chance that a successes come before b failures.
+
+    The side away from the mean is the one summed, so the result never rounds past 1.
+    """
+    a, b = int(m) + 1, int(n) - int(m)
+    lower = (n + 1) * p > a
+    a, b = a + (b - a) * lower, b + (a - b) * lower
+    success, failure = abs(lower - p), abs((not lower) - p)
+    tail = 0.0
+    for failures in range(b - 1, -1, -1):
+        tail = tail * failure + _PATHS[np.uint64(a - 1), np.uint64(failures)]
+    for bit in range(6):  # Times success**a, without its branches.
+        wanted = (a >> bit) & 1
+        tail *= success * wanted + (1 - wanted)
+        success *= success
+    return abs(lower - tail)
+
+
+@subroutine(**_INLINED)
 def _plain_tail(n: float, p: float, m: float) -> float:
     """P[X > m] where it needs no fraction, and -1 elsewhere."""
     if m < 0:
         return 1.0
     if m >= n:
         return 0.0
+    if n <= _FEW_TRIALS:
+        return _summed_tail(n, p, m)
     if m >= n - 1 or p == 0 or p == 1:
         return p**n
     return -1.0
@@ -189,7 +216,7 @@ def fill_tails(n: np.ndarray, p: np.ndarray, m: np.ndarray, out: np.ndarray) -> 
     exponent, factor = np.empty(_LANES), np.empty(_LANES)
     for first in range(0, len(out), _LANES):
         size, busy = min(_LANES, len(out) - first), 0
-        for j in range(size):
+        for j in range(size if n[first : first + size].max() > _FEW_TRIALS else 0):
             at = np.uint64(first + j)
             count = min(max(np.floor(m[at]), 0.0), n[at] - 1)
             exponent[j] = _exponent(count + 1, n[at] - count, p[at])

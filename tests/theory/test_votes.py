@@ -33,6 +33,15 @@ def test_tails_match_mpmath_as_arrays_and_as_scalars():
     assert_allclose([binomial_tail(*point) for point in points], expected, rtol=1e-11, atol=1e-311)
 
 
+@pytest.mark.parametrize("p", [1e-140, 3e-20, 1.8e-10, 0.03, 0.5, 0.77, 1 - 1e-12])
+def test_tails_are_exact_on_both_sides_of_the_switch_from_sums_to_fractions(p):
+    points = [(n, p, m) for n in (1, 2, 3, 17, 32, 33, 47, 48, 49, 50) for m in range(n)]
+    expected = [naive.binomial_tail(*point) for point in points]
+    for tails in binomial_tail(*np.transpose(points)), [binomial_tail(*at) for at in points]:
+        assert_allclose(tails, expected, rtol=1e-11, atol=1e-311)
+        assert 0 <= min(tails) <= max(tails) <= 1
+
+
 @pytest.mark.parametrize("k", [2, 3, 7])
 def test_accuracy_is_the_textbook_sum_for_odd_and_even_sizes(k):
     sizes, ps = np.arange(1, 41), [0.01, 0.25, 0.5, 0.9]

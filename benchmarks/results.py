@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks.case import OURS
 
 PATH = Path(__file__).with_name("results.json")
+VECTOR_FLAGS = {"avx512f": "AVX-512", "avx2": "AVX2"}
 
 
 def read() -> dict[str, Any]:
@@ -24,8 +25,10 @@ def write(measured: dict[str, Any], machine: dict[str, Any], known_ids: list[str
 
 def describe_machine(cpu: dict[str, Any]) -> dict[str, Any]:
     packages = [OURS, "numba", "numpy", "scipy", "scikit-learn", "pandas", "distributed"]
+    # Virtual machines of several generations share one brand, and the kernels use these.
+    vectors = [name for flag, name in VECTOR_FLAGS.items() if flag in cpu.get("flags", ())]
     return {
-        "cpu": cpu["brand_raw"],
+        "cpu": " with ".join([cpu["brand_raw"], *vectors[:1]]),
         "cores": cpu["count"],
         "python": platform.python_version(),
         "versions": {name: version_of(name) for name in packages},

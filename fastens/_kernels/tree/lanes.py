@@ -1,11 +1,19 @@
 """Emits the vector operations that LLVM does not find by itself. It lowers them for any CPU."""
 
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 I32, I64, F32, F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
+
+
+@cache
+def has_avx512() -> bool:
+    """Whether wide comparisons are cheap here. It may choose a route, but never a result."""
+    return "+avx512f" in get_host_cpu_features()
 
 
 class Lanes:
@@ -34,13 +42,15 @@ class Lanes:
     def store(self, array: Any, start: Any, values: Any) -> None:
         self._builder.store(values, self._span(array, start), align=4)
 
+    def item(self, array: Any, index: Any) -> Any:
+        return self._builder.load(self._address(array, index))
+
     def gather(self, array: Any, indices: Any) -> Any:
         """One load a lane. The CPU's own gather instruction was half as fast."""
         values = self.of(array.data.type.pointee)(None)
         for lane in map(I32, range(self._n)):
             index = self._builder.zext(self._builder.extract_element(indices, lane), I64)
-            value = self._builder.load(self._address(array, index))
-            values = self._builder.insert_element(values, value, lane)
+            values = self._builder.insert_element(values, self.item(array, index), lane)
         return values
 
     def load_run(self, matrix: Any, row: Any, column: Any) -> Any:

@@ -15,8 +15,8 @@ from fastens._kernels.tree.declare import routine
 from fastens._kernels.tree.layout import record, records
 from fastens._kernels.tree.predict_vectors import TOP_SPLITS
 
-TOP_LEVELS = 6
-MAX_TOPS = TOP_SPLITS + 2  # The root's, and one at each of its exits.
+TOP_LEVELS = 3
+MAX_TOPS = {TOP_LEVELS: 1, 2 * TOP_LEVELS: TOP_SPLITS + 2}  # The root's, and one at each exit.
 TOP_SLOTS = 2 * TOP_SPLITS + 1
 
 HEAD = record(i8="root mean_depth depth n_tops")
@@ -33,7 +33,7 @@ class Forest(NamedTuple):
     """
 
     heads: NDArray[np.void]
-    tops: NDArray[np.void]  # (trees, tops, slots): the first `TOP_LEVELS` levels again.
+    tops: NDArray[np.void]  # (trees, tops, slots): the first `top_levels` levels again.
     nodes: NDArray[np.uint64]
     thresholds: NDArray[np.float64]  # Exact, for values that tie in float32.
     value_rows: NDArray[np.uint32]  # Each leaf node's row of `values`.
@@ -41,11 +41,12 @@ class Forest(NamedTuple):
     values: NDArray[np.float64]
     n_pure: int  # The first rows of `values` are those of an identity matrix.
     bits: int
+    top_levels: int  # A key of `MAX_TOPS`.
 
 
 _BY_TREE = records(HEAD), records(TOP, 3)
 _BY_NODE = writes(uint64), writes(float64), writes(uint32), writes(uint32)
-FOREST = types.NamedTuple((*_BY_TREE, *_BY_NODE, writes(float64, 2), int64, int64), Forest)
+FOREST = types.NamedTuple((*_BY_TREE, *_BY_NODE, writes(float64, 2), *[int64] * 3), Forest)
 _TREE = reads(int32), reads(int32), reads(float64), reads(boolean), reads(int64), reads(int64)
 
 
@@ -98,7 +99,7 @@ def pack(
             left, threshold = 2 * link + 1, thresholds[link]
             rule = (not missing_left[link]) << (forest.bits - 1) | features[link]
             depths[left] = depths[left + 1] = depth + 1
-            if depth == 0 or depth == TOP_LEVELS // 2:
+            if depth < forest.top_levels and depth % TOP_LEVELS == 0:
                 top = forest.tops[tree, head.n_tops]
                 top[0].node = number
                 _fill_top(links, features, thresholds, missing_left, top)
@@ -112,4 +113,4 @@ def pack(
             forest.lefts[at], left = left, 0
         high = np.int64(np.float32(threshold).view(np.uint32))
         forest.nodes[at], forest.thresholds[at] = high << 32 | left << forest.bits | rule, threshold
-    head.mean_depth = min(max(steps // rows + 1, TOP_LEVELS), head.depth)
+    head.mean_depth = min(max(steps // rows + 1, forest.top_levels), head.depth)

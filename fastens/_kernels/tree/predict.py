@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import CACHE_LINE, reads, writes
 from fastens._kernels.tree.declare import for_each_float, inlined, routine
-from fastens._kernels.tree.pack import FOREST, TOP_LEVELS, Forest
+from fastens._kernels.tree.pack import FOREST, Forest
 from fastens._kernels.tree.predict_vectors import (
     ROW_LANES,
     TILE,
@@ -161,8 +161,8 @@ def _add_leaves(
     `columns` is room for a transposed batch, and `x` its flat view. Where that would not pay,
     it is empty and `x` is X in C order. `wanted` (trees x rows) may restrict each tree's rows.
     """
-    width = X.shape[1]
-    depth, row_stride, stride = (TOP_LEVELS, 1, columns.shape[1]) if len(columns) else (0, width, 1)
+    width, levels = X.shape[1], forest.top_levels
+    depth, row_stride, stride = (levels, 1, columns.shape[1]) if len(columns) else (0, width, 1)
     for start in range(0, len(out), BATCH):
         batch, n_rows = x[0 if depth else start * width :], min(BATCH, len(out) - start)
         if depth:

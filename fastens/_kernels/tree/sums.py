@@ -20,7 +20,7 @@ from fastens._kernels.tree.layout import (
     Scratch,
     Table,
 )
-from fastens._kernels.tree.vectors import KEY_LANES, add_to_cell, count_below
+from fastens._kernels.tree.vectors import KEY_LANES, add_to_cell, rank_keys
 
 HISTOGRAM = N_CODES * CELL
 
@@ -125,14 +125,14 @@ def fill_scalar(table: Table, bag: Bag, scratch: Scratch, node: Any, first: int,
     column3, start3 = column_of(table, node, features[p3]), histogram_start(scratch, node.slot, p3)
     for i in range(unsigned(node.start), unsigned(node.stop)):
         row, weight = bag.rows[i], bag.weights[i]
-        amount = weight * (bag.targets[i] - centre)
-        add_to_cell(cells, start0 + column0[row] * CELL, weight, amount)
+        terms = 1.0, weight, weight * (bag.targets[i] - centre), 0.0
+        add_to_cell(cells, start0 + column0[row] * CELL, terms)
         if n > 1:
-            add_to_cell(cells, start1 + column1[row] * CELL, weight, amount)
+            add_to_cell(cells, start1 + column1[row] * CELL, terms)
         if n > 2:
-            add_to_cell(cells, start2 + column2[row] * CELL, weight, amount)
+            add_to_cell(cells, start2 + column2[row] * CELL, terms)
         if n > 3:
-            add_to_cell(cells, start3 + column3[row] * CELL, weight, amount)
+            add_to_cell(cells, start3 + column3[row] * CELL, terms)
 
 
 @routine
@@ -147,10 +147,15 @@ def fill_channels(
     )
     for i in range(unsigned(table.n_codes[feature]) * width):
         cells[i] = 0.0
+    if rules.n_outputs == 1:  # LLVM leaves this test, and the loop over outputs, in every row.
+        for i in range(unsigned(node.start), unsigned(node.stop)):
+            start, weight = column[bag.rows[i]] * width, bag.weights[i]
+            add_to_cell(cells, start, (1.0, weight))
+            cells[start + unsigned(2 + np.int64(bag.targets[i]))] += weight
+        return
     for i in range(unsigned(node.start), unsigned(node.stop)):
         start = column[bag.rows[i]] * width
-        cells[start] += 1.0
-        cells[start + unsigned(1)] += bag.weights[i]
+        add_to_cell(cells, start, (1.0, bag.weights[i]))
         for output in range(rules.n_outputs):
             channel, amount = entry(table.targets, bag, scratch.channels, rules, i, output)
             cells[start + unsigned(2) + channel] += amount
@@ -164,14 +169,10 @@ def sort_rows(column: NDArray, rows: NDArray, scratch: Scratch, node: Any) -> No
     for j in range(n):
         keys[j] = np.int64(column[rows[start + unsigned(j)]]) << 16 | j
     if n <= RANK_SORT_ROWS:
-        for j in range(KEY_LANES):
-            keys[unsigned(n + j)] = N_CODES << 16
+        for first in range(0, n, KEY_LANES):
+            rank_keys(keys, n, first, tally)
         for j in range(n):
-            rank = count_below(keys, 0, keys[j])
-            for lane in range(KEY_LANES, RANK_SORT_ROWS, KEY_LANES):
-                if lane < n:
-                    rank += count_below(keys, lane, keys[j])
-            order[unsigned(rank)] = keys[j]
+            order[tally[j]] = keys[j]
         return
     for code in range(N_CODES):
         tally[code] = 0

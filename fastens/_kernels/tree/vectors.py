@@ -3,36 +3,58 @@
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastens._kernels.tree.lanes import F64, I32, Lanes
+from fastens._kernels.tree.lanes import F64, I32, I64, Lanes, has_avx512
 
 KEY_LANES = 16
 
 
 @intrinsic
-def add_to_cell(_: Any, cells: Any, start: Any, weight: Any, amount: Any) -> Any:
-    """`cells[start : start + 4] += 1, weight, amount, 0`, in one load and one store."""
+def add_to_cell(_: Any, cells: Any, start: Any, terms: Any) -> Any:
+    """`cells[start : start + len(terms)] += terms`, in one load and one store."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = Lanes(context, builder, 4)
-        (array,), (start, weight, amount) = lanes.arrays([cells], arguments), arguments[1:]
-        step = builder.insert_element(lanes.of(F64)([1.0, 0.0, 0.0, 0.0]), weight, I32(1))
-        step = builder.insert_element(step, amount, I32(2))
+        lanes = Lanes(context, builder, len(terms))
+        (array,), start, step = lanes.arrays([cells], arguments), arguments[1], lanes.of(F64)(None)
+        for lane, term in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            step = builder.insert_element(step, term, I32(lane))
         lanes.store(array, start, builder.fadd(lanes.load(array, start), step))
 
-    return types.void(cells, types.int64, types.float64, types.float64), generate
+    return types.void(cells, types.int64, types.UniTuple(types.float64, len(terms))), generate
+
+
+@intrinsic
+def rank_keys(_: Any, keys: Any, n: Any, start: Any, ranks: Any) -> Any:
+    """Set `KEY_LANES` of `ranks` from `start` on to how many of the first n keys are smaller."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = Lanes(context, builder, KEY_LANES)
+        (source, to), (n, start) = lanes.arrays([keys, ranks], arguments[::3]), arguments[1:3]
+        own = lanes.load(source, start)
+        counts = cgutils.alloca_once_value(builder, own.type(None))
+        with cgutils.for_range(builder, n) as loop:
+            smaller = builder.icmp_signed("<", lanes.repeat(lanes.item(source, loop.index)), own)
+            more = builder.zext(smaller, own.type)
+            builder.store(builder.add(builder.load(counts), more), counts)
+        lanes.store(to, start, builder.load(counts))
+
+    return types.void(keys, types.int64, types.int64, ranks), generate
 
 
 @intrinsic
 def count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
-    """How many of the `KEY_LANES` int32 or float64 `keys` from `start` on are less than `key`."""
+    """How many of the `KEY_LANES` float64 `keys` from `start` on are less than `key`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = Lanes(context, builder, KEY_LANES)
-        (array,), (start, key) = lanes.arrays([keys], arguments), arguments[1:]
-        compare = builder.icmp_signed if key.type == I32 else builder.fcmp_ordered
-        below = compare("<", lanes.load(array, start), lanes.repeat(key))
-        return builder.ctpop(lanes.mask(below))
+        at_once = KEY_LANES if has_avx512() else 4  # Joining narrow masks costs more.
+        lanes = Lanes(context, builder, at_once)
+        (array,), (start, key), count = lanes.arrays([keys], arguments), arguments[1:], I64(0)
+        for first in range(0, KEY_LANES, at_once):
+            values = lanes.load(array, builder.add(start, I64(first)))
+            below = builder.fcmp_ordered("<", values, lanes.repeat(key))
+            count = builder.add(count, builder.ctpop(lanes.mask(below)))
+        return count
 
     return types.int64(keys, types.int64, keys.dtype), generate

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
+from fastens._kernels.exponential import fill_log_losses
+
 Floats = NDArray[np.float64]
 
 
@@ -52,21 +54,15 @@ class LogLoss(Loss):
     def __init__(self, y: Floats, weights: Floats | None) -> None:
         super().__init__(y, weights)
         self._signs = 2 * y - 1
-        self._buffer = np.empty(len(y))
+        self._losses = np.empty(len(y))
 
     def best_constant(self) -> float:
         share = min(max(self._mean(self.y), 1e-15), 1 - 1e-15)  # A fold may lack a class.
         return math.log(share / (1 - share))
 
     def evaluate(self, scores: Floats) -> float:
-        # NumPy's exp and log are vectorised, unlike Numba's. The clip is mboost's.
-        margins = np.multiply(scores, self._signs, out=self.residuals)
-        np.clip(np.negative(margins, out=margins), -72.0, 72.0, out=margins)
-        odds_against = np.exp(margins, out=margins)
-        inverse_chance = np.add(odds_against, 1.0, out=self._buffer)
-        self.residuals /= inverse_chance
-        self.residuals *= self._signs
-        return self._mean(np.log(inverse_chance, out=inverse_chance))
+        fill_log_losses(scores, self._signs, self.residuals, self._losses)
+        return self._mean(self._losses)
 
 
 def weighted(values: Floats, weights: Floats | None) -> Floats:

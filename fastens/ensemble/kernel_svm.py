@@ -12,6 +12,7 @@ from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import check_array
 
 from fastens._engine.members import untouchable
+from fastens._kernels.exponential import exponentiate
 
 # Kernel values computed at once: 512 KiB, which stays in a core's cache.
 BLOCK_VALUES = 65_536
@@ -74,8 +75,10 @@ class KernelMachine:
             values = np.matmul(block, vectors, out=buffer[: len(block)])
             if svm.kernel == "poly":
                 values = _integer_power(values, svm.degree)
-            elif svm.kernel != "linear":
-                (np.exp if svm.kernel == "rbf" else np.tanh)(values, out=values)
+            elif svm.kernel == "rbf":
+                exponentiate(values)
+            elif svm.kernel == "sigmoid":
+                np.tanh(values, out=values)
             yield values
 
     def _winners(self, kernel: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastens._engine.runner import row_chunks
+from fastens._kernels.exponential import exponentiate
 from fastens._threads.pool import raise_if_cancelled
 from fastens.ensemble.learner import Ballot
 
@@ -96,11 +97,12 @@ def _probability_sums(slopes: Floats, intercepts: Floats, X: Floats) -> Floats:
         logits = (slopes.reshape(-1, n_features) @ X[rows].T).reshape(n_lines, n_members, -1)
         logits += intercepts[:, :, None]
         if n_lines == 1:
-            odds = np.exp(np.minimum(logits[0], 700, out=logits[0]), out=logits[0])
+            odds = np.minimum(logits[0], 700, out=logits[0])
+            exponentiate(odds)
             first = 1 / (1 + odds)
             sums[0, rows], sums[1, rows] = first.sum(axis=0), np.einsum("mr,mr->r", odds, first)
         else:
-            logits -= logits.max(axis=0)
-            odds = np.exp(logits, out=logits)
+            odds = np.subtract(logits, logits.max(axis=0), out=logits)
+            exponentiate(odds.reshape(n_lines, -1))
             sums[:, rows] = np.einsum("cmr,mr->cr", odds, 1 / odds.sum(axis=0))
     return np.ascontiguousarray(sums.T)

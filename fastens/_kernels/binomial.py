@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numba import float64
 
-from fastens._kernels.jit import kernel, reads, subroutine, writes
+from fastens._kernels.jit import fused, kernel, reads, subroutine, writes
 
 _TAU = 2 * math.pi
 _LOG_2 = math.log(2)
@@ -26,10 +26,9 @@ _FEW_TRIALS = 48  # Every count of paths is then exact in float64.
 _PATHS = np.array(
     [[float(math.comb(i + j, j)) for j in range(_FEW_TRIALS)] for i in range(_FEW_TRIALS)]
 )
-_INLINED = {"forceinline": True, "fastmath": {"contract"}}
 
 
-@subroutine(**_INLINED)
+@fused
 def stirling_error(n: float) -> float:
     """log(n!) less Stirling's approximation to it."""
     inverse = 1 / n
@@ -38,7 +37,7 @@ def stirling_error(n: float) -> float:
     return _SMALL_STIRLING_ERRORS[np.uint64(min(n, 32.0))] + series * (n >= 32)
 
 
-@subroutine(**_INLINED)
+@fused
 def deviance(x: float, mean: float, excess: float) -> float:
     """x log(x / mean) - excess, where excess is x - mean, without cancellation near the mean.
 
@@ -75,7 +74,7 @@ def _excess(n: float, p: float, x: float) -> float:
     return x - n_high * p_high - n_high * p_low - n_low * p_high - n_low * p_low
 
 
-@subroutine(**_INLINED)
+@fused
 def _exponent(a: float, b: float, p: float) -> float:
     """The exponent of `_saddle_point`. It calls no library, so loops over it vectorise."""
     n = a + b
@@ -84,7 +83,7 @@ def _exponent(a: float, b: float, p: float) -> float:
     return exponent - deviance(a, n * p, excess) - deviance(b, n * (1 - p), -excess)
 
 
-@subroutine(**_INLINED)
+@fused
 def _saddle_point(a: float, b: float, exponent: float) -> float:
     """p^a (1 - p)^b / B(a, b), for a, b >= 1 and 0 < p < 1."""
     return math.exp(exponent) * math.sqrt(a * b / (_TAU * (a + b))) if exponent > -746 else 0.0
@@ -102,7 +101,7 @@ def binomial_mass(n: float, p: float, x: float) -> float:
     return _saddle_point(x, n - x, _exponent(x, n - x, p)) * (n / (x * (n - x)))
 
 
-@subroutine(**_INLINED)
+@fused
 def _open_fraction(n: float, p: float, m: float, exponent: float) -> tuple[float, ...]:
     """P[X > m] as 0 plus the upper tail or 1 minus the lower, whichever is away from the mean.
 
@@ -118,7 +117,7 @@ def _open_fraction(n: float, p: float, m: float, exponent: float) -> tuple[float
     return 1.0 * lower, front * ratio * (1 - 2 * lower), ratio, a, b, x, abs(excess)
 
 
-@subroutine(**_INLINED)
+@fused
 def _add_term(
     i: float, a: float, b: float, x: float, excess: float, top: float, bottom: float
 ) -> tuple[float, float, float]:
@@ -136,7 +135,7 @@ def _add_term(
     return top_growth * top_growth * shrink, bottom_growth * shrink, top_growth * shrink
 
 
-@subroutine(**_INLINED)
+@fused
 def _unsettled(tail: float, factor: float, negligible: float) -> bool:
     change = abs(factor - 1)
     return (change > _TOLERANCE) & (abs(tail) * change > negligible * (tail < 0))
@@ -157,7 +156,7 @@ def split_tail(n: float, p: float, m: float, negligible: float) -> tuple[float, 
     return whole, tail
 
 
-@subroutine(**_INLINED)
+@fused
 def _summed_tail(n: float, p: float, m: float) -> float:
     """P[X > m] for few trials, as the chance that a successes come before b failures.
 
@@ -177,7 +176,7 @@ def _summed_tail(n: float, p: float, m: float) -> float:
     return abs(lower - tail)
 
 
-@subroutine(**_INLINED)
+@fused
 def _plain_tail(n: float, p: float, m: float) -> float:
     """P[X > m] where it needs no fraction, and -1 elsewhere."""
     if m < 0:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import float64
 
-from fastens._kernels.jit import kernel, reads, subroutine, writes
+from fastens._kernels.jit import fused, kernel, reads, writes
 
 _LOG_2_HIGH = 2977044471 / 2**32  # Its products with exponents are exact.
 _LOG_2_LOW = 1.9082149292705877e-10
@@ -18,15 +18,14 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _MAX_MARGIN = 72.0  # mboost's clip.
-_INLINED = {"forceinline": True, "fastmath": {"contract"}}
 
 
-@subroutine(**_INLINED)
+@fused
 def _power_of_two(whole: float) -> float:
     return np.int64((np.float64(whole + _ROUNDER).view(np.int64) + 1023) << 52).view(np.float64)
 
 
-@subroutine(**_INLINED)
+@fused
 def _exp(x: float) -> float:
     x = -746.0 if x < -746 else 710.0 if x > 710 else x  # NaN passes.
     doublings = np.rint(x * (1 / math.log(2)))
@@ -38,7 +37,7 @@ def _exp(x: float) -> float:
     return series * _power_of_two(half) * _power_of_two(doublings - half)
 
 
-@subroutine(**_INLINED)
+@fused
 def _log(x: float) -> float:
     """For finite x of at least 1."""
     bits = np.float64(x).view(np.int64)

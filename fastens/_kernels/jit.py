@@ -58,6 +58,10 @@ def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., A
     return numba.njit(**(_OPTIONS | {"no_cpython_wrapper": True} | options))
 
 
+# For arithmetic in loops that should vectorise: inlined, and free to fuse multiplies with adds.
+fused = subroutine(forceinline=True, fastmath={"contract"})
+
+
 class Kernel:
     """A function that is compiled, or loaded from the disk cache, when first called."""
 

@@ -12,7 +12,7 @@ from fastens._engine.dataset import take_rows
 from fastens._engine.runner import row_chunks
 from fastens._kernels.jit import kernel_array, on_cache_lines
 from fastens._kernels.tree.lanes import has_avx512
-from fastens._kernels.tree.pack import HEAD, MAX_TOPS, TOP, TOP_SLOTS, Forest, pack
+from fastens._kernels.tree.pack import HEAD, MAX_TOPS, TOP, TOP_LEVELS, TOP_SLOTS, Forest, pack
 from fastens._kernels.tree.predict import BATCH, WORK_SHAPE, add_leaves
 from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned
@@ -105,8 +105,8 @@ class PackedTrees:
         values = np.concatenate([np.eye(n_pure, tables[0].shape[1]), *tables])
         by_node = (np.empty(sum(sizes), dtype) for dtype in (np.uint64, float, np.uint32))
         # Testing all 56 splits of levels four to six beats three steps only with wide vectors.
-        levels = max(MAX_TOPS) if has_avx512() else min(MAX_TOPS)
-        n_tops = min(max(sizes) // 2, MAX_TOPS[levels])  # Each has a split of its own.
+        levels, most_tops = (2 * TOP_LEVELS, MAX_TOPS) if has_avx512() else (TOP_LEVELS, 1)
+        n_tops = min(max(sizes) // 2, most_tops)  # Each has a split of its own.
         by_tree = np.empty(len(sizes), HEAD), np.zeros((len(sizes), n_tops, TOP_SLOTS), TOP)
         roots = [0, *accumulate(sizes)]
         forest = Forest._make(

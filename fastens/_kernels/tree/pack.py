@@ -16,7 +16,7 @@ from fastens._kernels.tree.layout import record, records
 from fastens._kernels.tree.predict_vectors import TOP_SPLITS
 
 TOP_LEVELS = 3
-MAX_TOPS = {TOP_LEVELS: 1, 2 * TOP_LEVELS: TOP_SPLITS + 2}  # The root's, and one at each exit.
+MAX_TOPS = TOP_SPLITS + 2  # The root's, and one at each of its exits.
 TOP_SLOTS = 2 * TOP_SPLITS + 1
 
 HEAD = record(i8="root mean_depth depth n_tops")
@@ -41,7 +41,7 @@ class Forest(NamedTuple):
     values: NDArray[np.float64]
     n_pure: int  # The first rows of `values` are those of an identity matrix.
     bits: int
-    top_levels: int  # A key of `MAX_TOPS`.
+    top_levels: int  # `TOP_LEVELS`, or twice as many with tops at the root's exits.
 
 
 _BY_TREE = records(HEAD), records(TOP, 3)

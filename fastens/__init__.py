@@ -5,7 +5,10 @@ from types import ModuleType
 
 from fastens._engine.cluster import use_dask
 from fastens._version import __version__ as __version__
-from fastens.boosting import (
+from fastens.bagging.estimators import BaggingClassifier, BaggingRegressor
+from fastens.bagging.forest import RandomForestClassifier, RandomForestRegressor, load
+from fastens.boosting.adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
+from fastens.boosting.componentwise.models import (
     GAMBoostClassifier,
     GAMBoostRegressor,
     GLMBoostClassifier,
@@ -13,20 +16,17 @@ from fastens.boosting import (
     TreeBoostClassifier,
     TreeBoostRegressor,
 )
-from fastens.boosting.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from fastens.combining.averaging import WeightedAverageClassifier, WeightedAverageRegressor
+from fastens.combining.combination import combination_weights
+from fastens.combining.stacking import StackingClassifier, StackingRegressor
 from fastens.compat.patching import patch, unpatch
-from fastens.ensemble.averaging import WeightedAverageClassifier, WeightedAverageRegressor
-from fastens.ensemble.bagging import BaggingClassifier, BaggingRegressor
-from fastens.ensemble.combination import combination_weights
-from fastens.ensemble.forest import RandomForestClassifier, RandomForestRegressor, load
-from fastens.ensemble.mixture import GaussianMixtureClassifier
-from fastens.ensemble.stacking import StackingClassifier, StackingRegressor
 from fastens.evaluation.audit import audit
 from fastens.evaluation.backtest import rolling_backtest, summarize_backtest
 from fastens.evaluation.bias_variance import bias_variance
 from fastens.evaluation.comparison import compare_ensembles
 from fastens.evaluation.cross_validation import cross_val_predict, cross_validate
 from fastens.evaluation.importance import permutation_importance
+from fastens.learners.mixture import GaussianMixtureClassifier
 from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
 from fastens.resampling.rolling import RollingSplit
 from fastens.resampling.sequential import sequential_bootstrap

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 from benchmarks.case import Gauge
 from fastens import BaggingClassifier, RandomForestClassifier, use_dask
-from fastens._engine.dataset import Dataset
+from fastens._data.dataset import Dataset
 from fastens._engine.runner import run
 from tests.clusters import loopback_client
 

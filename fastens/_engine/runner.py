@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastens._data.dask_collections import computed
+from fastens._data.dataset import Dataset, count_rows, take_rows
+from fastens._data.partitions import Partitioned
 from fastens._engine.cluster.connection import Cluster, current_cluster
 from fastens._engine.cluster.waves import outgrows_workers
-from fastens._engine.dask_collections import computed
-from fastens._engine.dataset import Dataset, count_rows, take_rows
-from fastens._engine.partitions import Partitioned, rows_read
+from fastens._engine.rows_read import rows_read
 from fastens._threads.isolation import isolated, warn_once_each
 from fastens._threads.pool import inside_task, run_on_threads, thread_count
 from fastens.resampling.plan import Plan

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fastens._engine.cluster import use_dask
+from fastens.bagging.forest import RandomForestClassifier
 from fastens.datasets import load_ecb_panel
-from fastens.ensemble.forest import RandomForestClassifier
 from fastens.evaluation.audit import audit
 from fastens.evaluation.cross_validation import cross_validate
 

@@ -13,7 +13,7 @@ import sklearn.tree
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from fastens._engine.validation import atomic_fit
+from fastens._engine.fitting import atomic_fit
 from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.estimators import BaseTree
 

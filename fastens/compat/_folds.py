@@ -11,11 +11,12 @@ from sklearn.metrics import log_loss
 
 from fastens._checks.rows import check_weights
 from fastens._checks.scalars import check_real
-from fastens._engine.dataset import Dataset, take_rows
-from fastens._engine.members import Trainer, predict_member
+from fastens._data.dataset import Dataset, take_rows
+from fastens._data.door import make_dataset
+from fastens._data.targets import encode_labels
 from fastens._engine.runner import run
-from fastens._engine.small_fits import threads_for
-from fastens._engine.validation import encode_labels, make_dataset
+from fastens.learners.members import Trainer, predict_member
+from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
 from fastens.resampling.purged import PurgedKFold, check_training_rows

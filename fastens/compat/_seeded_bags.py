@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastens._checks.scalars import is_int
-from fastens.ensemble import forest
+from fastens.bagging import forest
 from fastens.resampling.bags import BagPlan
 from fastens.resampling.plan import Draw
 

@@ -9,10 +9,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.scalars import check_int
-from fastens._engine.small_fits import threads_for
-from fastens._engine.validation import make_dataset
+from fastens._data.door import make_dataset
 from fastens.evaluation.bias_variance import decompose
 from fastens.evaluation.direct_linear import with_direct_solver
+from fastens.learners.small_fits import threads_for
 from fastens.resampling.plan import Draw
 
 __all__ = ["bias_variance_decomp"]

@@ -13,10 +13,10 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import _bagging, _forest, _weight_boosting
 from sklearn.utils.metaestimators import available_if
 
-from fastens.boosting import adaboost
+from fastens.bagging import estimators as bagging
+from fastens.boosting.adaboost import estimators as adaboost
 from fastens.compat._accelerated import Accelerated, faster_member
 from fastens.compat._seeded_bags import SeededForestClassifier, SeededForestRegressor
-from fastens.ensemble import bagging
 
 __all__ = [
     "AdaBoostClassifier",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastens.ensemble.combination import weights_from_moments
+from fastens.combining.combination import weights_from_moments
 from fastens.resampling.rolling import Timeline
 from fastens.spans.times import Ticks
 

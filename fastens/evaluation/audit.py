@@ -9,24 +9,20 @@ from sklearn.base import is_classifier
 
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import root_seed
-from fastens._engine.baseline import baseline_for
-from fastens._engine.dataset import Dataset
-from fastens._engine.members import Trainer
-from fastens._engine.metrics import accuracy
-from fastens._engine.scoring import named_scorer, score
+from fastens._data.dataset import Dataset
+from fastens._data.door import make_dataset
+from fastens._data.targets import encode_labels, regression_targets, shape_targets
 from fastens._engine.shipping import shipped_once
-from fastens._engine.validation import (
-    encode_labels,
-    make_dataset,
-    regression_targets,
-    shape_targets,
-)
 from fastens.evaluation.audit_report import TITLES, Audit
 from fastens.evaluation.audit_trials import NOT_A_BAGGER, Tested, Trials
+from fastens.evaluation.baseline import baseline_for
 from fastens.evaluation.members import is_bagger, last_step
+from fastens.evaluation.metrics import accuracy
 from fastens.evaluation.recording import Recording
+from fastens.evaluation.scoring import named_scorer, score
 from fastens.evaluation.seeding import with_seeds
 from fastens.evaluation.uncertainty import independent_blocks, jackknife_error
+from fastens.learners.members import Trainer
 from fastens.resampling.plan import Draw
 from fastens.theory import bagging_variance
 

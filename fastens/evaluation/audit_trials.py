@@ -11,13 +11,13 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from fastens._checks.seeds import child_seed
-from fastens._engine.dataset import Dataset, take_rows
-from fastens._engine.members import Trainer, fit_member
+from fastens._data.dataset import Dataset, take_rows
 from fastens._engine.runner import run
-from fastens._engine.small_fits import threads_for
-from fastens.ensemble.base_bagging import BaseBagging
+from fastens.bagging.base import BaseBagging
 from fastens.evaluation.members import is_bagger, last_step, member_correlation
 from fastens.evaluation.recording import Recording
+from fastens.learners.members import Trainer, fit_member
+from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
 from fastens.resampling.purged import PurgedKFold

@@ -7,22 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastens._engine.dask_collections import computed
-from fastens._engine.dataset import Dataset
-from fastens._engine.out_of_fold import fold_predictions
-from fastens._engine.small_fits import threads_for
-from fastens._engine.validation import (
-    encode_labels,
-    make_dataset,
-    regression_targets,
-    shape_targets,
-)
-from fastens.ensemble.averaging import averaged_method, one_hot
-from fastens.ensemble.combination import check_methods
-from fastens.ensemble.named_members import classifies_all, finite_columns, named_members
+from fastens._data.dask_collections import computed
+from fastens._data.dataset import Dataset
+from fastens._data.door import make_dataset
+from fastens._data.targets import encode_labels, regression_targets, shape_targets
+from fastens.combining.averaging import averaged_method, one_hot
+from fastens.combining.combination import check_methods
+from fastens.combining.named_members import classifies_all, finite_columns, named_members
 from fastens.evaluation.as_of import last_known_values, weights_at_origins
 from fastens.evaluation.direct_linear import with_direct_solver
 from fastens.evaluation.schedule import Schedule
+from fastens.learners.out_of_fold import fold_predictions
+from fastens.learners.small_fits import threads_for
 from fastens.resampling.rolling import RollingSplit, Timeline
 
 

@@ -10,15 +10,16 @@ from sklearn.base import clone, is_classifier
 from fastens._checks.limits import MAX_MEMBERS, MAX_TABLE_CELLS
 from fastens._checks.scalars import check_choice, check_int
 from fastens._checks.seeds import child_seed, root_seed
-from fastens._engine.dask_collections import computed
-from fastens._engine.dataset import Dataset
-from fastens._engine.members import Trainer, predict_member
+from fastens._data.dask_collections import computed
+from fastens._data.dataset import Dataset
+from fastens._data.door import make_dataset
+from fastens._data.targets import encode_labels, regression_targets
 from fastens._engine.runner import run
-from fastens._engine.small_fits import threads_for
-from fastens._engine.validation import encode_labels, make_dataset, regression_targets
 from fastens._kernels.bags import draw_uniform
-from fastens.ensemble.tree_learner import TreeLearner
 from fastens.evaluation.uncertainty import independent_blocks
+from fastens.learners.members import Trainer, predict_member
+from fastens.learners.small_fits import threads_for
+from fastens.learners.tree_learner import TreeLearner
 from fastens.resampling.plan import Draw, Plan
 
 

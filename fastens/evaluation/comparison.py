@@ -4,16 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from fastens._engine.baseline import baseline_for
-from fastens._engine.dataset import Dataset
+from fastens._data.dataset import Dataset
+from fastens._data.door import make_dataset
 from fastens._engine.runner import run
-from fastens._engine.scoring import make_scorers, score
 from fastens._engine.shipping import shipped_once
-from fastens._engine.validation import make_dataset
-from fastens.ensemble.averaging import WeightedAverageClassifier, WeightedAverageRegressor
-from fastens.ensemble.combination import METHODS, check_methods
-from fastens.ensemble.named_members import classifies_all, fit_each, named_members
-from fastens.ensemble.stacking import StackingClassifier, StackingRegressor
+from fastens.combining.averaging import WeightedAverageClassifier, WeightedAverageRegressor
+from fastens.combining.combination import METHODS, check_methods
+from fastens.combining.named_members import classifies_all, fit_each, named_members
+from fastens.combining.stacking import StackingClassifier, StackingRegressor
+from fastens.evaluation.baseline import baseline_for
+from fastens.evaluation.scoring import make_scorers, score
 from fastens.resampling.plan import Draw
 from fastens.resampling.three_way import three_way_split
 

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from fastens._checks.scalars import check_choice
-from fastens._engine.baseline import baseline_for
-from fastens._engine.dataset import Dataset
-from fastens._engine.members import Trainer
-from fastens._engine.metrics import method_scored
-from fastens._engine.out_of_fold import average_by_row, fold_predictions
+from fastens._data.dataset import Dataset
+from fastens._data.door import make_dataset
+from fastens._data.targets import encode_labels
 from fastens._engine.runner import run
-from fastens._engine.scoring import make_scorers, score
-from fastens._engine.small_fits import threads_for
-from fastens._engine.validation import encode_labels, make_dataset
+from fastens.evaluation.baseline import baseline_for
+from fastens.evaluation.metrics import method_scored
+from fastens.evaluation.scoring import make_scorers, score
+from fastens.learners.members import Trainer
+from fastens.learners.out_of_fold import average_by_row, fold_predictions
+from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
 from fastens.resampling.splitter import spans_and_groups

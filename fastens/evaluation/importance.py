@@ -16,16 +16,16 @@ from sklearn.base import is_classifier
 from fastens._checks.limits import MAX_MEMBERS
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
-from fastens._engine.dataset import Dataset, take_rows
-from fastens._engine.members import Trainer, predict_member
-from fastens._engine.metrics import method_scored
+from fastens._data.dataset import Dataset, take_rows
 from fastens._engine.runner import run
-from fastens._engine.scoring import named_scorer, score
-from fastens._engine.small_fits import threads_for
 from fastens._threads.pool import raise_if_cancelled
 from fastens.evaluation.cross_validation import data_and_folds, without_weightless_tests
+from fastens.evaluation.metrics import method_scored
 from fastens.evaluation.recording import Recording
+from fastens.evaluation.scoring import named_scorer, score
 from fastens.evaluation.seeding import with_seeds
+from fastens.learners.members import Trainer, predict_member
+from fastens.learners.small_fits import threads_for
 from fastens.resampling.plan import Draw
 
 TASKS_A_FOLD = 4  # Each copies the test rows once.

@@ -9,14 +9,15 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastens._engine.dataset import Dataset, count_rows, take_rows
-from fastens._engine.members import untouchable
-from fastens._engine.scoring import named_scorer, score
-from fastens._engine.validation import make_dataset, shape_targets
-from fastens.ensemble.any_learner import AnyCommittee
-from fastens.ensemble.base_bagging import BaseBagging
-from fastens.ensemble.learner import Ballot
+from fastens._data.dataset import Dataset, count_rows, take_rows
+from fastens._data.door import make_dataset
+from fastens._data.targets import shape_targets
+from fastens.bagging.base import BaseBagging
 from fastens.evaluation.recording import Recording
+from fastens.evaluation.scoring import named_scorer, score
+from fastens.learners.any_learner import AnyCommittee
+from fastens.learners.learner import Ballot
+from fastens.learners.members import untouchable
 from fastens.theory import average_correlation
 
 # Enough to estimate a mean correlation to about two digits.

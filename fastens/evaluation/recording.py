@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags, TargetTags
 
-from fastens._engine.members import predict_member
+from fastens.learners.members import predict_member
 
 
 @dataclass(frozen=True)

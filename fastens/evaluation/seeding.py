@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import clone
 
 from fastens._checks.seeds import child_seed
-from fastens._engine.members import seed_names
+from fastens.learners.members import seed_names
 
 
 def with_seeds(estimator: Any, seed: int) -> Any:

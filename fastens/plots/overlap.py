@@ -10,8 +10,8 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fastens._engine.dataset import count_rows
-from fastens._engine.validation import indexable_rows
+from fastens._data.dataset import count_rows
+from fastens._data.door import indexable_rows
 from fastens.plots._canvas import BLUE, GREY, ORANGE, axes, legend
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.splitter import spans_and_groups

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from fastens._checks.limits import MAX_SPARSE_CELLS
 from fastens._checks.scalars import check_int
-from fastens._engine.dataset import Dataset, take_rows
-from fastens._engine.partitions import Partitioned
+from fastens._data.dataset import Dataset, take_rows
+from fastens._data.partitions import Partitioned
 from fastens._engine.runner import row_chunks, run
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.binning import N_CODES, encode, find_edges, gather

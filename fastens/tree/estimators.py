@@ -9,13 +9,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.seeds import root_seed
-from fastens._engine.dask_collections import lazy_on_dask
-from fastens._engine.validation import (
-    atomic_fit,
-    encode_labels,
-    make_dataset,
-    regression_targets,
-)
+from fastens._data.door import make_dataset
+from fastens._data.targets import encode_labels, regression_targets
+from fastens._engine.fitting import atomic_fit
+from fastens._engine.lazy import lazy_on_dask
 from fastens.tree.bins import MAX_BINS, Binned, bin_features
 from fastens.tree.class_weights import weigh_classes
 from fastens.tree.export import sklearn_estimator, sklearn_tree

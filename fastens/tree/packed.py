@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._engine.dataset import take_rows
+from fastens._data.dataset import take_rows
 from fastens._engine.runner import row_chunks
 from fastens._kernels.jit import kernel_array, on_cache_lines
 from fastens._kernels.tree.lanes import has_avx512

@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 from fastens import BaggingRegressor, cross_validate, use_dask
 from fastens._engine.cluster.tasks import Tasks
 from tests.clusters import loopback_client, wait_until
-from tests.learners import Recorder, Troubled
 from tests.samples import planted
+from tests.toy_learners import Recorder, Troubled
 
 X, y = planted()
 

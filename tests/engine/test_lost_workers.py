@@ -19,8 +19,8 @@ from sklearn.linear_model import Ridge
 from fastens import BaggingRegressor, RandomForestClassifier, use_dask
 from fastens._engine.cluster.tasks import Tasks
 from tests.clusters import loopback_client, wait_until
-from tests.learners import Troubled
 from tests.samples import fixed_spans, planted
+from tests.toy_learners import Troubled
 
 pytestmark = pytest.mark.slow
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from fastens import BaggingClassifier, GaussianMixtureClassifier, cross_validate, use_dask
+from fastens._data.dask_collections import partitioned
 from fastens._engine.cluster import waves
-from fastens._engine.dask_collections import partitioned
 from fastens.resampling.bags import BagPlan
 from tests.clusters import wait_until
 from tests.samples import fixed_spans, planted

@@ -16,11 +16,11 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_info
 
 from fastens import BaggingClassifier, BaggingRegressor, GaussianMixtureClassifier, use_dask
-from fastens._engine.dataset import Dataset
+from fastens._data.dataset import Dataset
 from fastens._engine.runner import run
 from fastens._threads.pool import inside_task, thread_count
-from tests.learners import Troubled
 from tests.samples import fixed_spans, planted
+from tests.toy_learners import Troubled
 
 X, y = planted(600, n_classes=2)
 NOTHING = Dataset(None)

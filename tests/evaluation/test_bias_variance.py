@@ -15,7 +15,7 @@ from fastens import (
     Spans,
     bias_variance,
 )
-from fastens._engine.dataset import Dataset
+from fastens._data.dataset import Dataset
 from fastens.evaluation.bias_variance import decompose
 from fastens.resampling.plan import Draw
 

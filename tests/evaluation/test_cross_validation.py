@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastens import PurgedKFold, audit, cross_val_predict, cross_validate, permutation_importance
-from tests.learners import Recorder, Unweighted
 from tests.samples import fixed_spans, planted
+from tests.toy_learners import Recorder, Unweighted
 
 X, y = planted(n_classes=3)
 

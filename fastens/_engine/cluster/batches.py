@@ -11,12 +11,12 @@ import sklearn
 from distributed import get_worker
 from distributed.worker import thread_state
 
+from fastens._data.dataset import Dataset
+from fastens._data.partitions import Partitioned
 from fastens._engine.cluster.connection import Cluster
 from fastens._engine.cluster.parcel import Parcel, pack, unpack
 from fastens._engine.cluster.tasks import Tasks
 from fastens._engine.cluster.waves import plan_waves
-from fastens._engine.dataset import Dataset
-from fastens._engine.partitions import Partitioned
 from fastens._engine.shipping import ship, shipped_once
 from fastens._threads.isolation import Caught, isolated, warn_once_each
 from fastens._threads.pool import raise_if_cancelled, thread_budget

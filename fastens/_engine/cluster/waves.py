@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._engine.partitions import Partitioned, rows_read
+from fastens._data.partitions import Partitioned
+from fastens._engine.rows_read import rows_read
 
 # Shares of a worker's memory. Dask spills at 60%, gathering briefly triples the rows, and a
 # worker may hold two waves at once.

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._checks.rows import refuse_rows
-from fastens._engine.dataset import count_rows
+from fastens._data.dataset import count_rows
+from fastens.bagging.estimators import BaggingClassifier, BaggingRegressor, _Bagging
 from fastens.compat._events import ends_of, indicator_matrix, spans_on_all_times
-from fastens.ensemble.bagging import BaggingClassifier, BaggingRegressor, _Bagging
 from fastens.spans import Spans
 
 

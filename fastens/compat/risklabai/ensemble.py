@@ -11,7 +11,7 @@ from fastens import theory
 from fastens._checks.limits import MAX_MEMBERS
 from fastens._checks.rows import check_length
 from fastens._checks.scalars import check_choice, check_int
-from fastens.ensemble.bagging import BaggingClassifier
+from fastens.bagging.estimators import BaggingClassifier
 from fastens.tree import DecisionTreeClassifier
 from fastens.tree.features import check_features
 

@@ -1,0 +1,81 @@
+"""Predicts on a Dask collection lazily, a partition at a time."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastens._data.dask_collections import computed, is_collection, row_blocks
+from fastens._data.partitions import Partitioned
+from fastens._engine.cluster.parcel import Parcel, pack, unpack
+from fastens._threads.isolation import isolated, warn_once_each
+from fastens._threads.pool import thread_budget
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """Let a row-wise prediction method turn a Dask collection into a lazy Dask array."""
+
+    @functools.wraps(method)
+    def predict(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (is_collection(X) or isinstance(X, Partitioned)):
+            return method(self, X, *args, **kwargs)
+        check_is_fitted(self)
+        if any(argument is not None for argument in (*args, *kwargs.values())):
+            raise TypeError(f"{method.__name__} takes no other arguments with a Dask collection")
+        if isinstance(X, Partitioned):  # fastens itself is asking, and wants the values.
+            return computed(_lazy_predictions(self, method.__name__, X.parts, X.lengths))
+        if X.ndim == 2 and X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return _lazy_predictions(self, method.__name__, *row_blocks(X))
+
+    return cast(Method, predict)
+
+
+def _lazy_predictions(model: Any, method: str, parts: list[Any], lengths: list[Any]) -> Any:
+    import dask
+    import dask.array
+
+    empty = _no_predictions(model, method)
+    shipped = dask.delayed(unpack, pure=False)(pack(model))
+    predict = dask.delayed(_predict_partition, pure=False)
+    blocks = [
+        dask.array.from_delayed(
+            predict(shipped, method, part, empty), (length, *empty.shape[1:]), meta=empty
+        )
+        for part, length in zip(parts, lengths, strict=True)
+    ]
+    return dask.array.concatenate(blocks)
+
+
+def _no_predictions(model: Any, method: str) -> Any:
+    """What the method would return for no rows."""
+    classes = getattr(model, "classes_", None)
+    n_outputs = getattr(model, "n_outputs_", 1)
+    if method == "apply":
+        return np.empty(
+            (0, len(model.estimators_)) if hasattr(model, "estimators_") else 0, np.intp
+        )
+    if classes is None or method == "predict":
+        dtype = (
+            float if classes is None else np.hstack([classes] if n_outputs == 1 else classes).dtype
+        )
+        return np.empty((0, n_outputs) if n_outputs > 1 else 0, dtype)
+    if n_outputs > 1:
+        raise TypeError(f"{method} returns a list for several outputs, which cannot be lazy")
+    return np.empty(0 if method == "decision_function" and len(classes) == 2 else (0, len(classes)))
+
+
+def _predict_partition(model: Parcel, method: str, part: Any, empty: Any) -> Any:
+    if not part.shape[0]:
+        return empty
+    with isolated() as caught, thread_budget(1):
+        predictions = getattr(model.value, method)(part)
+    warn_once_each(caught)
+    return predictions

@@ -1,0 +1,218 @@
+"""Bagging over any learner."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from fastens._checks.scalars import check_bool
+from fastens.bagging.base import BaseBagging
+from fastens.bagging.tasks import BaggedClassification, BaggedRegression
+from fastens.learners.any_learner import AnyLearner
+from fastens.learners.learner import Ballot, Learner
+from fastens.learners.members import check_learner, inherit_input_tags
+from fastens.learners.tree_learner import TreeLearner
+from fastens.resampling.bags import share_of
+from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+class _Bagging(MetaEstimatorMixin, BaseBagging):
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        sampler: str = "auto",
+        embargo: Any = 0,
+        max_samples: int | float | str | None = None,
+        max_features: int | float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.sampler = sampler
+        self.embargo = embargo
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _base_estimator(self) -> Any:
+        if self.estimator is not None:
+            return self.estimator
+        classifies = isinstance(self, BaggedClassification)
+        return DecisionTreeClassifier() if classifies else DecisionTreeRegressor()
+
+    def _make_learner(self, ballot: Ballot) -> Learner:
+        estimator = self._base_estimator()
+        classifies = ballot.n_classes is not None
+        check_learner(estimator, classifies)
+        self.estimator_ = clone(estimator)
+        if classifies and self.n_outputs_ == 1:
+            estimator = _keyed_by_class_number(estimator, self.classes_)
+        return (TreeLearner if TreeLearner.suits(estimator) else AnyLearner)(estimator, ballot)
+
+    def _feature_sampling(self) -> dict[str, Any]:
+        n_features = self.n_features_in_
+        return {
+            "n_features": n_features,
+            "n_member_features": share_of("max_features", self.max_features, n_features),
+            "bootstrap_features": check_bool("bootstrap_features", self.bootstrap_features),
+        }
+
+    @property
+    def estimators_features_(self) -> list[NDArray[np.intp]]:
+        """The columns that each member sees."""
+        check_is_fitted(self)
+        every = np.arange(self.n_features_in_)
+        return [every if features is None else features for features in self._member_features()]
+
+    def __sklearn_tags__(self) -> Tags:
+        estimator = self._base_estimator()
+        tags = inherit_input_tags(super().__sklearn_tags__(), estimator)
+        if isinstance(self, BaggedRegression) and isinstance(estimator, BaseEstimator):
+            tags.target_tags.multi_output = get_tags(estimator).target_tags.multi_output
+        return tags
+
+
+def _keyed_by_class_number(estimator: Any, classes: NDArray[Any]) -> Any:
+    """A copy whose `class_weight` dictionaries name classes as members see them."""
+    renamed = {}
+    for name, weights in estimator.get_params(deep=True).items():
+        if name.rpartition("__")[2] == "class_weight" and isinstance(weights, dict):
+            labels = classes.tolist()
+            unknown = [label for label in weights if label not in labels]
+            if unknown and any(label not in weights for label in labels):
+                raise ValueError(f"estimator's {name} names {unknown}, but y holds {labels}")
+            renamed[name] = {code: weights.get(label, 1.0) for code, label in enumerate(labels)}
+    return clone(estimator).set_params(**renamed) if renamed else estimator
+
+
+class BaggingClassifier(BaggedClassification, _Bagging):
+    """Copies of one classifier, each fitted on its own bag of rows, that vote.
+
+    Parameters
+    ----------
+    estimator : classifier or Pipeline, optional
+        The base learner; `DecisionTreeClassifier()` by default. Members see classes as their
+        positions in `classes_`.
+    n_estimators : int
+        Number of members.
+    sampler : {"auto", "sequential", "uniform"}
+        "auto" is sequential when `fit` gets spans and `bootstrap` is true.
+    embargo : int, float or timedelta
+        Bars, a fraction of the timeline or a duration kept out of training after each
+        held-out block.
+    max_samples : int, float or "uniqueness", optional
+        Draws a bag: a count, a fraction of the rows, or the labels' mean uniqueness as that
+        fraction. By default, as many as there are rows.
+    max_features : int or float
+        Columns a member: a count or a fraction.
+    bootstrap, bootstrap_features : bool
+        Whether rows, and columns, are drawn with replacement.
+    voting : {"soft", "hard"}
+        Average the members' probabilities, or count their votes. A member without
+        probabilities always casts one vote.
+    oob_score : bool or callable
+        Score rows by the members that did not train on them. With spans, members hold out
+        blocks of time and train on no label that overlaps them. A callable
+        `metric(y_true, y_pred)` replaces accuracy and is averaged over the blocks.
+    warm_start : bool
+        Keep the fitted members and add more.
+    n_jobs : int, optional
+        Threads; all cores by default. Results do not depend on it.
+    random_state : int, RandomState or Generator, optional
+        Seeds the bags and the members.
+    verbose : int
+        Show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The fitted members. A bag with a single class gives a constant one.
+    classes_ : ndarray
+        The sorted labels.
+    oob_score_ : float
+        Unweighted accuracy over the rows that were held out.
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes)
+        NaN for a row that was never held out.
+    oob_coverage_ : float
+        The share of rows that were held out.
+    oob_blocks_ : ndarray of shape (n_rows,)
+        With spans, each row's block of time.
+
+    References
+    ----------
+    Breiman (1996), Bagging predictors. López de Prado (2018), Advances in Financial Machine
+    Learning, chapters 4 and 6.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        sampler: str = "auto",
+        embargo: Any = 0,
+        max_samples: int | float | str | None = None,
+        max_features: int | float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        voting: str = "soft",
+        oob_score: Any = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            estimator,
+            n_estimators,
+            sampler=sampler,
+            embargo=embargo,
+            max_samples=max_samples,
+            max_features=max_features,
+            bootstrap=bootstrap,
+            bootstrap_features=bootstrap_features,
+            oob_score=oob_score,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.voting = voting
+
+
+class BaggingRegressor(BaggedRegression, _Bagging):
+    """Copies of one regressor, each fitted on its own bag of rows, that are averaged.
+
+    The parameters are those of `BaggingClassifier`, without `voting`. The default learner is
+    `DecisionTreeRegressor()`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The fitted members.
+    oob_score_ : float
+        Unweighted R² over the rows that were held out.
+    oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        NaN for a row that was never held out.
+    oob_coverage_ : float
+        The share of rows that were held out.
+    oob_blocks_ : ndarray of shape (n_rows,)
+        With spans, each row's block of time.
+    """

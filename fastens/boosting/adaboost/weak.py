@@ -1,0 +1,147 @@
+"""AdaBoost's members: our trees on one shared binning, or any other learner.
+
+Targets and predictions are positions in `classes` for a classifier, and floats otherwise.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.tree import BaseDecisionTree
+
+from fastens._checks.rows import check_numbers
+from fastens._data.dataset import Dataset
+from fastens._threads.pool import raise_if_cancelled
+from fastens.boosting.losses import Floats
+from fastens.learners.any_learner import AnyLearner
+from fastens.learners.learner import Ballot
+from fastens.learners.members import predict_member
+from fastens.learners.tree_learner import TreeLearner
+from fastens.resampling.plan import Draw
+from fastens.tree.bins import bin_features
+from fastens.tree.features import check_features
+from fastens.tree.packed import PackedTrees
+from fastens.tree.structure import Tree
+
+# Fits a member to a draw, and returns it with its predictions for all the training rows.
+FitMember = Callable[[Draw], tuple[Any, NDArray[Any]]]
+
+
+def weak_learner(estimator: Any, classes: NDArray[Any] | None) -> "WeakLearner":
+    return (WeakTrees if TreeLearner.suits(estimator) else WeakLearner)(estimator, classes)
+
+
+class WeakLearner:
+    """Any learner. It sees the caller's labels, and judges X's values itself."""
+
+    def __init__(self, estimator: Any, classes: NDArray[Any] | None) -> None:
+        self.estimator, self.classes = estimator, classes
+        self._any = AnyLearner(estimator, Ballot(n_outputs=1))
+        self.takes_weights = self._any.takes_weights
+
+    def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
+        return self._any.check_features(ensemble, X, reset)
+
+    def start(self, data: Dataset) -> FitMember:
+        labels = data.y if self.classes is None else self.classes[data.y]
+        labelled = replace(data, y=labels, weights=None)
+        # Weights that sum to 1 would multiply a learner's penalty by the number of rows. A tree has
+        # no penalty, and breaks ties as in scikit-learn's AdaBoost only if no weight is rounded.
+        rescales = not isinstance(self.estimator, BaseDecisionTree)
+
+        def fit(draw: Draw) -> tuple[Any, NDArray[Any]]:
+            if rescales and draw.weights is not None:
+                rows = np.flatnonzero(draw.weights)
+                draw = replace(draw, rows=rows, weights=draw.weights[rows] * len(rows))
+            member = self._any(labelled, draw)
+            return member, self.predict(member, data.X)
+
+        return fit
+
+    def predict(self, member: Any, X: Any) -> NDArray[Any]:
+        raise_if_cancelled()
+        predictions = predict_member(member, X).reshape(X.shape[0])
+        if self.classes is None:
+            return check_numbers("a member's prediction", predictions, len(predictions))
+        return np.searchsorted(self.classes, predictions)
+
+    def panel(self, members: Sequence[Any], weights: Floats) -> "Panel":
+        return Panel(self, members, weights)
+
+
+class WeakTrees(WeakLearner):
+    """Our trees."""
+
+    def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
+        return check_features(ensemble, X, reset)
+
+    def start(self, data: Dataset) -> FitMember:
+        binned = bin_features(data.X, data.weights, self.estimator.max_bins, n_jobs=None)
+        grower = self.estimator.grower(binned, () if self.classes is None else (len(self.classes),))
+        targets, leaves = data.y.astype(np.float64), np.empty(len(data), np.int32)
+
+        def fit(draw: Draw) -> tuple[Any, NDArray[Any]]:
+            rows = None if len(draw.rows) == len(data) else draw.rows
+            tree = grower.grow(targets, draw.fit_weights(None), rows, draw.seed, leaves)
+            member = self.estimator.with_tree(tree, binned.shape[1], self.classes)
+            return member, _leaf_predictions(tree).take(leaves)
+
+        return fit
+
+    def panel(self, members: Sequence[Any], weights: Floats) -> "Panel":
+        return TreePanel(self, members, weights)
+
+
+class Panel:
+    """Fitted members that predict together, for a checked X."""
+
+    def __init__(self, learner: WeakLearner, members: Sequence[Any], weights: Floats) -> None:
+        self._learner, self._members, self._weights = learner, members, weights
+
+    def each(self, X: Any) -> Floats:
+        """Every member's regression predictions, rows x members."""
+        return np.column_stack([self._learner.predict(member, X) for member in self._members])
+
+    def votes(self, X: Any) -> Floats:
+        """The members' weights, summed in order by the class that they predict."""
+        *_, votes = self.staged_votes(X)
+        return votes
+
+    def staged_votes(self, X: Any) -> Iterator[Floats]:
+        """Yield `votes` after each member, in one array that is updated."""
+        rows = np.arange(X.shape[0])
+        votes = np.zeros((len(rows), np.size(self._learner.classes)))  # type: ignore[arg-type]
+        for member, weight in zip(self._members, self._weights, strict=True):
+            votes[rows, self._learner.predict(member, X)] += weight
+            yield votes
+
+
+class TreePanel(Panel):
+    """Our trees, packed."""
+
+    def __init__(self, learner: WeakLearner, members: Sequence[Any], weights: Floats) -> None:
+        super().__init__(learner, members, weights)
+        trees = [member.structure_ for member in members]
+        by_leaf = [_leaf_predictions(tree) for tree in trees]
+        if learner.classes is None:
+            self._packed = PackedTrees(trees)
+            by_node = [v[~np.minimum(t.links, -1)] for t, v in zip(trees, by_leaf, strict=True)]
+            self._by_node = np.concatenate(by_node)
+            self._roots = np.cumsum([0, *map(len, by_node[:-1])])
+        else:
+            codes = np.arange(len(learner.classes))
+            ballots = [w * (v[:, None] == codes) for w, v in zip(weights, by_leaf, strict=True)]
+            self._packed = PackedTrees(trees, ballots)
+
+    def each(self, X: Any) -> Floats:
+        return self._by_node.take(self._packed.nodes(X) + self._roots)
+
+    def votes(self, X: Any) -> Floats:
+        return self._packed.sum(X)
+
+
+def _leaf_predictions(tree: Tree) -> NDArray[Any]:
+    values = tree.leaf_values()
+    return values.argmax(axis=1) if tree.n_classes else values[:, 0]

@@ -1,0 +1,1 @@
+"""Boosting of lines, splines or trees, as in R's mboost."""

@@ -1,0 +1,1 @@
+"""Weighted averages and stacks of different models."""

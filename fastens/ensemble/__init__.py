@@ -1,1 +1,0 @@
-"""Bagging, forests, weighted averages and stacking."""

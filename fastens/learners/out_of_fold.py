@@ -1,0 +1,69 @@
+"""Out-of-fold predictions of one or several estimators, in one run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastens._data.dataset import Dataset, take_rows
+from fastens._engine.runner import run
+from fastens.learners.members import Trainer, predict_member
+from fastens.resampling.plan import Draw, Plan
+
+
+@dataclass(frozen=True)
+class EveryPair:
+    """The plan of every model on every draw: items are (model number, draw), model by model."""
+
+    n_models: int
+    draws: Plan[Draw]
+
+    def __len__(self) -> int:
+        return self.n_models * len(self.draws)
+
+    def __getitem__(self, index: int) -> tuple[int, Draw]:
+        model, fold = divmod(index, len(self.draws))
+        return model, self.draws[fold]
+
+
+def fold_predictions(
+    estimators: Sequence[Any],
+    methods: Sequence[str],
+    data: Dataset,
+    plan: Plan[Draw],
+    *,
+    classes: NDArray[Any] | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> list[list[NDArray[Any]]]:
+    """For each estimator and each draw, what its method returns for the held-out rows."""
+    trainers = [
+        Trainer(estimator, allow_one_class=method != "decision_function")
+        for estimator, method in zip(estimators, methods, strict=True)
+    ]
+
+    def fit_and_predict(data: Dataset, pair: tuple[int, Draw]) -> NDArray[Any]:
+        model, draw = pair
+        assert draw.held_out is not None
+        member = trainers[model](data, draw)
+        return predict_member(member, take_rows(data.X, draw.held_out), methods[model], classes)
+
+    pairs = EveryPair(len(trainers), plan)
+    outputs = run(fit_and_predict, data, pairs, n_jobs=n_jobs, verbose=verbose, unit="fit")
+    return [outputs[start : start + len(plan)] for start in range(0, len(pairs), len(plan))]
+
+
+def average_by_row(
+    outputs: Sequence[NDArray[Any]], plan: Plan[Draw], n_rows: int
+) -> NDArray[np.float64]:
+    """Each row's mean over the draws that held it out, and NaN where none did."""
+    sums = np.zeros((n_rows, *outputs[0].shape[1:]))
+    counts = np.zeros(n_rows)
+    for fold, output in enumerate(outputs):
+        rows = np.asarray(plan[fold].held_out)
+        np.add.at(sums, rows, output.astype(np.float64, copy=False))
+        np.add.at(counts, rows, 1.0)
+    counts[counts == 0] = np.nan
+    return np.asarray((sums.T / counts).T)

@@ -1,8 +1,11 @@
 """The one place where work is spread over threads or a cluster."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -139,12 +142,22 @@ def _progress_bar(total: int, unit: str, verbose: int) -> Iterator[Callable[[int
     if not verbose or inside_task():
         yield lambda steps: None
         return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=total, unit=unit) as bar:
+    with _bar_type(os.getpid())(total=total, unit=unit) as bar:
 
         def advance(steps: int) -> None:
             with bar.get_lock():
                 bar.update(steps)
 
         yield advance
+
+
+@cache
+def _bar_type(process: int) -> Any:
+    """tqdm with a lock for this process alone, because a forked child may inherit one held."""
+    from tqdm.auto import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0
+
+    Bar.set_lock(threading.RLock())
+    return Bar

@@ -26,6 +26,7 @@ def shipped_once() -> Iterator[None]:
         _shipments.reset(token)
         for _, future in sent.values():
             future.release()
+        sent.clear()  # The client's timers hold copies of this context long after the call.
 
 
 def ship(value: Any, send: Callable[[], Any]) -> Any:

@@ -1,5 +1,6 @@
 """Guards the process-wide state that concurrent fits share: BLAS threads and warnings."""
 
+import queue
 import sys
 import threading
 import warnings
@@ -13,9 +14,16 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
+from fastens._threads.forks import in_forked_child, lock_that_forks_wait_for
+
 Caught = list[tuple[type[Warning], str]]
 
 _caught: ContextVar[Caught | None] = ContextVar("fastens_caught_warnings", default=None)
+
+# Finding the native libraries and setting their limits takes locks in the loader and in BLAS.
+_native_lock = lock_that_forks_wait_for()
+# This one is taken first. A fork takes locks newest first, so it has to be made second.
+_state_lock = lock_that_forks_wait_for()
 
 
 @contextmanager
@@ -35,9 +43,17 @@ def isolated() -> Iterator[Caught]:
         _caught.reset(token)
 
 
-def one_native_thread() -> Any:
+@contextmanager
+def one_native_thread() -> Iterator[Any]:
     """Hold BLAS and OpenMP to one thread. For OpenMP and MKL this binds the calling thread only."""
-    return _pools(len(sys.modules)).limit(limits=1)
+    undo = ExitStack()
+    with _native_lock:
+        limits = undo.enter_context(_pools(len(sys.modules)).limit(limits=1))
+    try:
+        yield limits
+    finally:
+        with _native_lock:
+            undo.close()
 
 
 def warn_once_each(caught: Caught) -> None:
@@ -64,12 +80,12 @@ class _ProcessState:
     """Set by the first run to start and restored by the last to end, in whichever threads."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._runs = 0
         self._undo = ExitStack()
+        in_forked_child(self._forget_other_threads)
 
     def enter(self) -> None:
-        with self._lock:
+        with _state_lock:
             if self._runs == 0:
                 self._undo.enter_context(_process_wide_limit())
                 self._undo.enter_context(warnings.catch_warnings())
@@ -78,30 +94,39 @@ class _ProcessState:
             self._runs += 1
 
     def leave(self) -> None:
-        with self._lock:
+        with _state_lock:
             self._runs -= 1
             if self._runs == 0:
                 self._undo.close()
+
+    def _forget_other_threads(self) -> None:
+        if _caught.get() is None:  # The thread that forked is in no run, so the child has none.
+            self._runs = 0
+            self._undo.close()
 
 
 @contextmanager
 def _process_wide_limit() -> Iterator[None]:
     """OpenBLAS's limit, kept by a thread of its own: only the thread that set it can lift it."""
-    limited, over = threading.Event(), threading.Event()
-    pools = _pools(len(sys.modules))
+    limited: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    over: queue.SimpleQueue[None] = queue.SimpleQueue()  # Unlike an Event, `put` takes no lock.
 
     def keep() -> None:
-        with pools.limit(limits=1):
-            limited.set()
-            over.wait()
+        with one_native_thread() as limits:
+            limited.put(limits)
+            over.get()
 
+    with _native_lock:
+        _pools(len(sys.modules))  # Any failure to find the libraries is raised in this thread.
     keeper = threading.Thread(target=keep, daemon=True)
     keeper.start()
     try:
-        limited.wait()
+        limits = limited.get()
         yield
+        if not keeper.is_alive():  # This is a forked child, where the keeper does not exist.
+            limits.__exit__(None, None, None)
     finally:
-        over.set()
+        over.put(None)
         keeper.join()
 
 

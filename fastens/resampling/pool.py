@@ -1,6 +1,5 @@
 """The rows that a member may draw, and how one bag is drawn from them."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastens._checks.seeds import child_seed
 from fastens._kernels.bags import draw_uniform, draw_weighted, tally
+from fastens._threads.forks import cached_property
 from fastens.resampling.sequential import SequentialSampler
 from fastens.spans import Spans
 

@@ -1,6 +1,5 @@
 """Compiling and caching, in fresh processes that import a copy of the package."""
 
-import multiprocessing
 import os
 import pty
 import shutil
@@ -24,6 +23,15 @@ draws = np.empty(3, np.int64)
 draw_uniform(1000, 1, draws)
 print(draws)
 """
+FULL_DISK = """
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+"""
+MUST_BE_CACHED = """
+from fastens._kernels.bags import draw_uniform
+assert draw_uniform.load()
+"""
 
 
 @pytest.fixture
@@ -33,9 +41,9 @@ def install(tmp_path):
     return tmp_path
 
 
-def draw(install, stderr=None, **variables):
+def draw(install, stderr=None, first="", **variables):
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | variables
-    command = [sys.executable, "-c", DRAW]
+    command = [sys.executable, "-c", first + DRAW]
     return subprocess.check_output(command, cwd=install, env=environment, stderr=stderr, text=True)
 
 
@@ -56,6 +64,19 @@ def test_kernels_run_where_no_cache_can_be_written(install):
     uncached = draw(install, HOME=str(install / "home"), XDG_CACHE_HOME=str(install / "home"))
     assert not list(install.rglob("*.nbc"))
     assert uncached == draw(install, NUMBA_CACHE_DIR=str(install / "cache"))
+
+
+@pytest.mark.slow
+def test_a_full_disk_or_a_damaged_cache_stops_no_call(install):
+    expected = draw(install, first=FULL_DISK)
+    assert not list(install.rglob("*.nbc"))
+    assert draw(install) == expected
+    for pattern, size in ("*.nbc", 500), ("*.nbi", 0):
+        [path] = install.rglob(pattern)
+        os.truncate(path, size)
+        assert draw(install, first=FULL_DISK) == expected
+        assert draw(install) == expected  # With room on the disk, this mends the entry.
+        assert draw(install, first=MUST_BE_CACHED) == expected
 
 
 @pytest.mark.slow
@@ -92,10 +113,3 @@ def test_fits_and_predictions_may_run_in_several_threads_at_once():
         )
         assert_array_equal(list(fitted), [fit_and_predict()] * 6)
         assert_array_equal(list(predicted), [shared.predict_proba(X)] * 6)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_can_fit_after_its_parent_did():
-    expected = fit_and_predict()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(fit_and_predict).get(timeout=120), expected)

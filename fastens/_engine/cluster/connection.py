@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastens._checks.scalars import check_real
+from fastens._threads.forks import in_forked_child
 from fastens._threads.pool import inside_task
 
 CONNECT_SECONDS = 10.0
@@ -23,6 +24,8 @@ class Cluster:
 
 
 _active: ContextVar[Cluster | None] = ContextVar("fastens_cluster", default=None)
+# A client does not survive a fork, so a child works locally.
+in_forked_child(lambda: _active.set(None))
 
 
 @contextmanager

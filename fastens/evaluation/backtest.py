@@ -111,8 +111,12 @@ def rolling_backtest(
         assets = np.asarray(computed(assets))
         if assets.shape != (len(data),):
             raise ValueError(f"assets must have shape ({len(data)},), got {assets.shape}")
+        timeline = replace(timeline, series=pd.factorize(assets)[0])
     period = "calendar" if period is None else period
-    splitter = RollingSplit(window, lead, horizon, step, expanding, origins=origins, period=period)
+    lengths = window, lead, horizon, step
+    splitter = RollingSplit(
+        *lengths, expanding, origins=origins, period=period, partial_horizon=True
+    )
     trainable = timeline if data.weights is None else timeline.never_knowing(data.weights == 0)
     schedule = Schedule.of(splitter, trainable, observed, origin_weekday, target_weekday)
     n_jobs = threads_for(models.values(), data.X, n_jobs, len(schedule.plan[-1].rows))

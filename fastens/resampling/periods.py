@@ -8,6 +8,7 @@ from pandas.tseries.frequencies import to_offset
 
 from fastens._checks.limits import MAX_PERIODS
 from fastens._checks.scalars import is_int
+from fastens.resampling.rhythm import Series, closing_days, is_daily, midnight_margin
 from fastens.spans.times import Clock, Ticks, distinct
 
 LATEST = np.iinfo(np.int64).max
@@ -27,25 +28,46 @@ class Periods:
         The last key in each period, followed by that of one period past the data.
     """
 
-    def __init__(self, clock: Clock, ticks: Ticks, period: Any) -> None:
+    def __init__(
+        self, clock: Clock, ticks: Ticks, period: Any, series: Series = None, counted: bool = True
+    ) -> None:
+        """`counted` says whether lengths count periods, so that a guess at one would mislead."""
         self._clock, self._ticks = clock, ticks
         offset = check_period(period)
         if clock.unit is None and offset is not None:
             raise TypeError(f"period={period!r} needs timestamps, but the times are integers")
         self._day = 0 if clock.unit is None else clock.duration("a day", pd.Timedelta(days=1))
-        self.keys, self._dated = ticks, False
+        self.keys, self._dated, self._margin = ticks, False, 0
         if self._day and not _within_a_day(offset):
-            dates, time_of_day = np.divmod(self._local(ticks), self._day)
-            if offset is not None or len(distinct(dates)) == len(distinct(ticks)):
-                self.keys, self._dated = dates * self._day, True
-                self._closing_time = int(time_of_day.max())
-        observed = distinct(self.keys)
-        ends = observed if period == "observed" else self._calendar(observed, offset)
+            self._read_dates(period, series)
+        if period == "observed":
+            ends = distinct(self.keys)
+        elif self._dated:
+            ends = self._inferred(series, counted) if offset is None else self._of_offset(offset)
+            ends = ends[: np.searchsorted(ends, self.keys[-1]) + 1]
+        else:
+            ends = self._bars(distinct(ticks), offset)
         gap = int(np.median(np.diff(ends))) if len(ends) > 1 else 1
         self.ends = np.append(ends, _add(ends[-1:], gap))
 
+    def _read_dates(self, period: Any, series: Series) -> None:
+        """Make the dates the keys, unless periods are shorter than a day."""
+        stamps = distinct(self._ticks)
+        local = self._local(stamps if series is None else self._ticks)
+        margin = midnight_margin(local, self._day)
+        if period == "observed":
+            daily = len(distinct((local + margin) // self._day)) == len(stamps)
+        else:
+            daily = is_daily(local + margin, self._day, series)
+        if daily or period not in ("observed", "calendar"):
+            self._dated, self._margin = True, margin * daily
+            self._closing_time = int(((local + self._margin) % self._day).max()) - self._margin
+            self.keys = self.keys_of(self._ticks)
+
     def keys_of(self, ticks: Ticks) -> Ticks:
-        return self._local(ticks) // self._day * self._day if self._dated else ticks
+        if not self._dated:
+            return ticks
+        return (self._local(ticks) + self._margin) // self._day * self._day
 
     def shift(self, keys: Ticks, name: str, length: Any, sign: int = 1) -> Ticks:
         """The keys moved by a timedelta, or to the end of the period that many away."""
@@ -69,15 +91,28 @@ class Periods:
         before_next_row = np.append(self._ticks - 1, LATEST)[following]
         return np.where(has_rows, self._ticks[following - 1], np.minimum(usual, before_next_row))
 
-    def _calendar(self, observed: Ticks, offset: Any) -> Ticks:
-        """The ends of the periods that cover the `observed` keys, missing ones included."""
+    def _inferred(self, series: Series, counted: bool) -> Ticks:
+        """The ends of the data's own days, weeks or months, missing ones included."""
+        dates = self.keys // self._day
+        beyond = min(int(dates[-1]) + 366, LATEST // self._day)
+        calendar = even_steps(int(dates[0]), beyond, 1)
+        ends = closing_days(dates, series, calendar)
+        if ends is None and counted:
+            raise ValueError(
+                "the period is ambiguous: the times are neither daily nor evenly weekly or "
+                "monthly; pass period='D', 'W', 'ME' or another pandas frequency, or "
+                "period='observed' to count the distinct times"
+            )
+        return (calendar if ends is None else ends) * self._day
+
+    def _of_offset(self, offset: Any) -> Ticks:
+        first, last = Clock(self._clock.unit).times(self.keys[[0, -1]])
+        return np.asarray(pd.date_range(first, last + offset, freq=offset, unit=first.unit).asi8)
+
+    def _bars(self, observed: Ticks, offset: Any) -> Ticks:
+        """The ends of the integers or intraday bars that cover `observed`, missing ones too."""
         if not self._day:
             return even_steps(int(observed[0]), int(observed[-1]), 1)
-        if self._dated:
-            dates = Clock(self._clock.unit).times(observed)
-            offset = _infer_offset(dates) if offset is None else offset
-            ends = pd.date_range(dates[0], dates[-1] + offset, freq=offset, unit=dates.unit).asi8
-            return np.asarray(ends[: np.searchsorted(ends, observed[-1]) + 1])
         if offset is not None:
             return _covering(observed, 0, self.duration("period", pd.Timedelta(offset)))
         gaps = np.diff(observed)
@@ -123,22 +158,6 @@ def even_steps(first: int, last: int, step: int) -> Ticks:
             "use period='observed', a longer period or a longer step"
         )
     return first + step * np.arange(count, dtype=np.int64)
-
-
-def _infer_offset(dates: pd.DatetimeIndex) -> Any:
-    """Months, weeks or days. Weekends count as missing days, like holidays."""
-    days = np.diff(dates.to_numpy("M8[D]").view(np.int64))
-    if not len(days):
-        return pd.offsets.Day()
-    months = np.diff(dates.to_numpy("M8[M]").view(np.int64))
-    spacing = int(np.gcd.reduce(days))
-    # One date a month, unless they are a fixed number of weeks or of 30 days apart.
-    if days.min() >= 26 and months.all() and spacing % 7 and spacing % 30:
-        month = pd.offsets.MonthBegin if (dates.day == 1).all() else pd.offsets.MonthEnd
-        return month(int(np.gcd.reduce(months)))
-    if spacing == 1 and days.min() >= 4 and np.median(days) == 7:  # Holidays moved some weeks.
-        return pd.offsets.Week(weekday=int(dates.day_of_week.max()))
-    return pd.offsets.Day(spacing)
 
 
 def _within_a_day(offset: Any) -> bool:

@@ -13,6 +13,7 @@ from fastens._checks.rows import check_length, refuse_rows
 from fastens._checks.scalars import check_bool, check_int, is_int
 from fastens.resampling.periods import LATEST, Periods, check_period, even_steps
 from fastens.resampling.plan import Draw
+from fastens.resampling.rhythm import Series
 from fastens.resampling.splitter import SpanSplitter
 from fastens.spans import Spans, as_spans
 from fastens.spans.times import DURATIONS, MISSING, Clock, Ticks, parse_times, to_ticks
@@ -27,6 +28,7 @@ class Timeline:
     clock: Clock
     start: Ticks
     known: Ticks
+    series: Series = None
 
     @classmethod
     def of(cls, times: Any, spans: Spans | None, n_rows: int | None) -> "Timeline":
@@ -46,7 +48,8 @@ class Timeline:
         return cls(clock, start, start)
 
     def take(self, rows: Rows) -> "Timeline":
-        return Timeline(self.clock, self.start[rows], self.known[rows])
+        series = None if self.series is None else self.series[rows]
+        return Timeline(self.clock, self.start[rows], self.known[rows], series)
 
     def never_knowing(self, rows: NDArray[np.bool_]) -> "Timeline":
         return replace(self, known=np.where(rows, LATEST, self.known))
@@ -96,7 +99,7 @@ class RollingSplit(SpanSplitter):
     lead : int or timedelta, default=1
         Distance from the origin to the first test period.
     horizon : int or timedelta, default=1
-        Length of the test window. Origins stop where it no longer fits in the data.
+        Length of the test window.
     step : int or timedelta, default=1
         Distance between origins.
     expanding : bool, default=False
@@ -110,6 +113,9 @@ class RollingSplit(SpanSplitter):
         - "calendar": the data's own months, weeks, days or bars, missing ones included. The
           default when any length is a timedelta.
         - A pandas frequency such as "B" or "ME": each period ends on one of its dates.
+    partial_horizon : bool, default=False
+        Also test the last windows, which the end of the data cuts short. By default origins stop
+        where a whole one no longer fits, so that every fold's score covers the same length.
 
     Examples
     --------
@@ -135,6 +141,7 @@ class RollingSplit(SpanSplitter):
         *,
         origins: Any = None,
         period: Any = None,
+        partial_horizon: bool = False,
     ) -> None:
         self.window = _checked_length("window", window)
         self.lead = _checked_length("lead", lead)
@@ -143,6 +150,7 @@ class RollingSplit(SpanSplitter):
         self.expanding = check_bool("expanding", expanding)
         self.origins = origins
         self.period = period
+        self.partial_horizon = check_bool("partial_horizon", partial_horizon)
         if period is not None:
             check_period(period)
         if origins is not None and self.step != 1:
@@ -171,7 +179,7 @@ class RollingSplit(SpanSplitter):
         train, test : ndarray
             Row positions, in time order.
         """
-        plan = self.plan(self._timeline(X, groups, spans, times))
+        plan = self.lazy_folds(X, groups, spans, times)
         for index in range(len(plan)):
             draw = plan[index]
             assert draw.held_out is not None
@@ -187,17 +195,21 @@ class RollingSplit(SpanSplitter):
         times: Any = None,
     ) -> int:
         """The number of splits that `split` gives for the same arguments."""
-        return len(self.plan(self._timeline(X, groups, spans, times)))
+        return len(self.lazy_folds(X, groups, spans, times))
+
+    def lazy_folds(
+        self, X: Any, groups: Any = None, spans: Any = None, times: Any = None
+    ) -> RollingPlan:
+        """The folds of `split` as a sequence that lists a fold's rows only when asked."""
+        return self.plan(self._timeline(X, groups, spans, times))
 
     def plan(self, timeline: Timeline, first_origin: int | None = None) -> RollingPlan:
         """The folds as a plan. Steps are counted from the tick `first_origin`, if given."""
         if not len(timeline.start):
             raise ValueError("there are no rows to split")
         order = np.argsort(timeline.start, kind="stable")
-        known = timeline.known[order]
-        counted = all(map(is_int, (self.window, self.lead, self.horizon, self.step)))
-        period = self.period or ("observed" if counted else "calendar")
-        periods = Periods(timeline.clock, timeline.start[order], period)
+        timeline = timeline.take(order)
+        known, periods = timeline.known, self._periods(timeline)
         if self.origins is None:
             keys = self._stepped_origins(periods, first_origin)
             origins = periods.instants(keys)
@@ -210,7 +222,7 @@ class RollingSplit(SpanSplitter):
         first_known = np.append(np.minimum.accumulate(known[::-1])[::-1], LATEST)
         trains, tests = first_known[ranges[:, 0]] <= origins, ranges[:, 2] < ranges[:, 3]
         if self.origins is None:
-            tests &= bounds[3] < periods.ends[-1]
+            tests &= self.partial_horizon | (bounds[3] < periods.ends[-1])
             self._refuse_no_folds(trains, tests)
         else:
             for found, part in (trains, "known label in its window"), (tests, "row to test"):
@@ -218,6 +230,11 @@ class RollingSplit(SpanSplitter):
                     origin = timeline.clock.times(origins)[found.argmin()]
                     raise ValueError(f"origins holds {origin}, which has no {part}")
         return RollingPlan(order, known, origins, ranges).only(trains & tests)
+
+    def _periods(self, ordered: Timeline) -> Periods:
+        counts = [is_int(length) for length in (self.window, self.lead, self.horizon, self.step)]
+        period = self.period or ("observed" if all(counts) else "calendar")
+        return Periods(ordered.clock, ordered.start, period, ordered.series, any(counts[:2]))
 
     def _timeline(self, X: Any, groups: Any, spans: Any, times: Any) -> Timeline:
         n_rows = self._row_count(X)

@@ -96,6 +96,25 @@ def test_a_horizon_forecasts_several_targets_from_each_origin():
     assert_frame_equal(mondays, table[DAYS[30:].day_of_week == 0].reset_index(drop=True))
 
 
+def test_the_last_partial_horizon_is_forecast_as_it_would_be_with_more_data():
+    options = {"lead": 2, "horizon": 10, "step": 10}
+    full = rolling_backtest(LinearRegression(), X, y, times=DAYS, **options)
+    assert_array_equal(full["target"], DAYS[31:])
+    short = rolling_backtest(LinearRegression(), X[:55], y[:55], times=DAYS[:55], **options)
+    assert_frame_equal(short, full[:24])
+
+
+def test_assets_tell_the_period_where_the_pooled_stamps_would_not():
+    days = pd.date_range("2020-01-01", "2021-12-31")
+    days = days[days.day <= 28]  # Each asset reports on its own day of the month.
+    zeros = np.zeros(len(days))
+    table = rolling_backtest(
+        DummyRegressor(), zeros[:, None], zeros, times=days, assets=days.day, window=12, lead=1
+    )
+    assert_array_equal(table["target"], days[days.year == 2021])
+    assert (table["origin"].dt.day == 28).all()
+
+
 def test_no_predicted_change_gives_a_nan_relative_error():
     table = rolling_backtest(DummyRegressor(), X, y, times=range(70), window=1)
     assert table["relative_error"].isna().all()

@@ -99,6 +99,23 @@ CALENDARS = {
     "business month ends": pd.date_range("2019-01-01", periods=40, freq="BME"),
     "quarters": pd.period_range("2001Q1", periods=40, freq="Q"),
     "years": pd.date_range("1950-06-30", periods=40, freq="YE-JUN"),
+    "third Fridays": pd.date_range("2019-01-01", periods=40, freq="WOM-3FRI"),
+    "first trading days": pd.date_range("2019-01-01", periods=40, freq="BMS"),
+    "months, some a day late": pd.date_range("2019-01-01", periods=40, freq="ME")
+    + pd.to_timedelta(1 * (np.arange(40) % 6 == 1), "D"),
+    "any day of each month": pd.date_range("2019-01-01", periods=40, freq="MS")
+    + pd.to_timedelta(np.arange(40) * 11 % 28, "D"),
+    "midnights in UTC": pd.date_range("2021-03-10", periods=40, tz="Europe/London").tz_convert(
+        "UTC"
+    ),
+    "month starts in UTC": pd.date_range(
+        "2019", periods=40, freq="MS", tz="Europe/London"
+    ).tz_convert("UTC"),
+    "around midnight": pd.date_range("2021-03-01", periods=40)
+    + pd.to_timedelta(np.arange(40) * 7 % 11 - 5, "min"),
+    "business quarter ends": pd.date_range("2001", periods=40, freq="BQE"),
+    "fortnights with holidays": pd.date_range("2021-01-01", periods=40, freq="14D")
+    - pd.to_timedelta(1 * (np.arange(40) % 9 == 0), "D"),
     "date objects": pd.Index(pd.date_range("2021-03-01", periods=40).date),
 }
 
@@ -109,6 +126,72 @@ def test_the_calendar_counts_missing_periods(name):
     pairs = folds(RollingSplit(6, 3, period="calendar"), 35, times=CALENDARS[name][present])
     expected = plain_loop(present, present, 6, 3, 1, 1, False)
     assert [(set(train), set(test)) for train, test in pairs] == expected
+
+
+def stamps(freq, periods=40, start="2021-03-01", **options):
+    return pd.date_range(start, periods=periods, freq=freq, **options)
+
+
+def closes(*places):
+    return [
+        stamps("D", start=f"2021-03-01 {hour}", tz=zone).tz_convert("UTC") for hour, zone in places
+    ]
+
+
+PANELS = {
+    "month ends and last trading days": [stamps("ME"), stamps("BME")],
+    "quarter ends and last trading days": [stamps("QE"), stamps("BQE")],
+    "Thursdays and Fridays": [stamps("W-THU"), stamps("W-FRI")],
+    "closes an hour apart": closes(("15:00", "UTC"), ("16:00", "UTC")),
+    "midnights of two zones": closes(("00:00", "Europe/London"), ("00:00", "Europe/Berlin")),
+    "three exchanges": closes(
+        ("15:00", "Asia/Tokyo"), ("16:30", "Europe/London"), ("16:00", "America/New_York")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PANELS)
+def test_a_panels_assets_share_periods_though_their_stamps_differ(name):
+    first, *others = PANELS[name]
+    times, numbers = first.append(others), np.tile(np.arange(40), 1 + len(others))
+    pairs = folds(RollingSplit(6, 3, period="calendar"), len(times), times=times)
+    expected = plain_loop(numbers, numbers, 6, 3, 1, 1, False)
+    assert [(set(train), set(test)) for train, test in pairs] == expected
+
+
+@pytest.mark.parametrize(("freq", "days"), [("ME", 15), ("QE", 40), ("W-FRI", 4), ("10D", 5)])
+def test_a_last_row_in_mid_period_starts_a_period(freq, days):
+    times = stamps(freq, 39)
+    times = times.insert(39, times[-1] + days * DAY)
+    assert folds(RollingSplit(6, period="calendar"), 40, times=times) == folds(RollingSplit(6), 40)
+
+
+def test_a_second_row_on_one_date_leaves_the_data_daily():
+    times = stamps("D").insert(40, pd.Timestamp("2021-04-09 11:23"))
+    pairs = folds(RollingSplit(6, 7, period="calendar"), 41, times=times)
+    assert pairs[-1] == (list(range(27, 33)), [39, 40])
+
+
+@pytest.mark.parametrize("times", [stamps("SME"), stamps("ME", 20, "2019").append(stamps("D", 20))])
+def test_an_ambiguous_period_is_refused_where_lengths_count_it(times):
+    with pytest.raises(ValueError, match="period is ambiguous"):
+        folds(RollingSplit(6, period="calendar"), 40, times=times)
+    assert folds(RollingSplit("90D", "1D", "30D", "30D"), 40, times=times)
+
+
+def test_days_stay_days_across_closed_seasons():
+    times = stamps("D", 2000)
+    times = times[times.month == 7]
+    train, test = folds(RollingSplit(6, 3, period="calendar"), len(times), times=times)[0]
+    assert (train, test) == (list(range(6)), [8])
+
+
+def test_a_partial_horizon_tests_the_last_rows():
+    whole = folds(RollingSplit(4, horizon=3, step=3), 11)
+    assert folds(RollingSplit(4, horizon=3, step=3, partial_horizon=True), 11) == [
+        *whole,
+        ([6, 7, 8, 9], [10]),
+    ]
 
 
 def test_business_days_by_observation_by_calendar_and_by_frequency():

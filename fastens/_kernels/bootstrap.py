@@ -10,7 +10,7 @@ stays in cache, and `alias`, Walker's table of the labels. Masses are width * sc
 rounded up to integers: their sums are exact on any timeline, and the acceptance test undoes the
 rounding. Current counts live in `tree`, a Fenwick tree of their differences. Segment s is the
 bars from edges[s] up to edges[s + 1], and label j covers the segments from bounds[j, 0] up to
-bounds[j, 1].
+bounds[j, 1]. Where many rows share a span, as in a panel, one label stands for all of them.
 """
 
 import numpy as np
@@ -32,14 +32,14 @@ _ONE = np.uint64(1)
 
 
 @subroutine(inline="always")
-def _add_draw(tree: Tree, low: int, high: int) -> None:
-    """Add 1 to segments `low` up to `high`. The two paths cancel from where they meet."""
+def _add_draw(tree: Tree, low: int, high: int, step: int) -> None:
+    """Add `step` to segments `low` up to `high`. The two paths cancel from where they meet."""
     up, down, size = int64(low) + 1, int64(high) + 1, len(tree)
     while up < down and up < size:
-        tree[uint64(up)] += 1
+        tree[uint64(up)] += step
         up += up & -up
     while down < up and down < size:
-        tree[uint64(down)] -= 1
+        tree[uint64(down)] -= step
         down += down & -down
 
 
@@ -52,11 +52,11 @@ def _count(tree: Tree, segment: int) -> int:
     return count
 
 
-@kernel(reads(uint32, 2), reads(int64), writes(int32))
-def add_draws(bounds: Pairs, labels: Integers, tree: Tree) -> None:
-    """Count `labels` as drawn."""
+@kernel(reads(uint32, 2), reads(int64), int64, writes(int32))
+def add_draws(bounds: Pairs, labels: Integers, step: int, tree: Tree) -> None:
+    """Count `labels` as drawn with a step of 1, or take them back with a step of -1."""
     for label in labels:
-        _add_draw(tree, bounds[label, 0], bounds[label, 1])
+        _add_draw(tree, bounds[label, 0], bounds[label, 1], step)
 
 
 @subroutine()
@@ -87,11 +87,23 @@ def _fill_alias(weights: NDArray[np.float64], total: float, alias: Pairs) -> Non
         alias[cell, 0], alias[cell, 1] = int64(kept * 2.0**32), order[uint64(heavy)]
 
 
-@kernel(reads(int64), reads(uint32, 2), reads(int32), float64, writes(int64), writes(uint32, 2))
+@kernel(
+    *(reads(int64), reads(uint32, 2), reads(int64), reads(int32), float64),
+    *(writes(int64), writes(uint32, 2)),
+)
 def take_snapshot(
-    edges: Integers, bounds: Pairs, tree: Tree, scale: float, prefix: Integers, alias: Pairs
+    edges: Integers,
+    bounds: Pairs,
+    copies: Integers,
+    tree: Tree,
+    scale: float,
+    prefix: Integers,
+    alias: Pairs,
 ) -> None:
-    """Fill `prefix` and `alias` from the current counts."""
+    """Fill `prefix` and `alias` from the current counts.
+
+    Label j stands for `copies[j]` rows, or for one if `copies` is empty.
+    """
     prefix[0] = 0
     for node in range(1, len(edges)):  # First prefix[s + 1] holds the count of segment s.
         prefix[node] = tree[node] + prefix[uint64(node & (node - 1))]
@@ -103,6 +115,8 @@ def take_snapshot(
     for j in range(len(bounds)):
         low, high = bounds[j, 0], bounds[j, 1]
         weights[j] = (prefix[high] - prefix[low]) / (edges[high] - edges[low])
+        if len(copies):
+            weights[j] *= copies[j]
         total += weights[j]
     _fill_alias(weights, total, alias)
 
@@ -205,9 +219,28 @@ def draw_labels(
         counter += 4 * n
         for i in range(n):
             if 1 + _count(tree, batch[_SEGMENT, i]) < limits[i]:
-                _add_draw(tree, batch[_LOW, i], batch[_HIGH, i])
+                _add_draw(tree, batch[_LOW, i], batch[_HIGH, i], 1)
                 labels[drawn] = batch[_LABEL, i]
                 drawn += 1
             else:
                 rejected += 1
     return drawn, rejected
+
+
+@kernel(reads(int64), writes(int64), writes(uint32))
+def sort_rows(label_of_row: Integers, cursors: Integers, rows: NDArray[np.uint32]) -> None:
+    """List the rows label by label. `cursors` starts as the place of each label's first row."""
+    for row in range(len(label_of_row)):
+        label = uint64(label_of_row[row])
+        rows[uint64(cursors[label])] = row
+        cursors[label] += 1
+
+
+@kernel(reads(uint32), reads(int64), reads(int64), int64, writes(int64))
+def pick_rows(
+    rows: NDArray[np.uint32], starts: Integers, copies: Integers, seed: int, labels: Integers
+) -> None:
+    """Replace each label by one of the rows that it stands for, all equally likely."""
+    for i in range(len(labels)):
+        label = uint64(labels[i])
+        labels[i] = rows[uint64(starts[label] + random_below(seed, i, copies[label]))]

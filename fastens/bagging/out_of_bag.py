@@ -1,6 +1,8 @@
-"""Each training row's mean ballot from the members that may score it."""
+"""Each training row's mean ballot from the members that may score it, and the score of those."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +11,8 @@ from fastens._data.dataset import Dataset, take_rows
 from fastens._engine.runner import row_chunks, run
 from fastens.learners.learner import Committee
 from fastens.resampling.bags import BagPlan
+
+Scorer = tuple[BagPlan, int] | None  # A member, by its plan and its index there.
 
 
 def out_of_bag_means(
@@ -23,24 +27,96 @@ def out_of_bag_means(
     Work is split by rows and each sum runs in member order, so no batching can change it.
     With `blocks_only`, members that held out no blocks of time score nothing.
     """
-    scorers = [
-        (plan, index) if plan.rotation is not None or not blocks_only else None
-        for plan in plans
-        for index in range(len(plan))
-    ]
+    scorers, group_of_member = _groups(plans, blocks_only)
+    group_sizes = np.bincount(group_of_member).astype(np.int32)
     n_rows = len(data)
 
-    def held_out_bits(_: Dataset, scorer: tuple[BagPlan, int] | None) -> NDArray[np.uint8]:
+    def held_out_bits(_: Dataset, scorer: Scorer) -> NDArray[np.uint8]:
         return np.packbits(scorer[0].held_out(scorer[1]) if scorer else np.zeros(n_rows, bool))
 
     bits = np.array(run(held_out_bits, Dataset(None), scorers, n_jobs=n_jobs))
 
     def chunk_means(data: Dataset, rows: slice) -> NDArray[np.float64]:
         packed = bits[:, rows.start // 8 : (rows.stop + 7) // 8]
-        held_out = np.unpackbits(packed, axis=1, count=rows.stop - rows.start).view(bool)
-        n_scorers = held_out.sum(axis=0, dtype=np.float64)
+        marks = np.unpackbits(packed, axis=1, count=rows.stop - rows.start)
+        n_scorers = np.einsum("g,gr->r", group_sizes, marks).astype(np.float64)
         n_scorers[n_scorers == 0] = np.nan
+        held_out = marks.view(bool)[group_of_member]
         return committee.held_out_sums(take_rows(data.X, rows), held_out) / n_scorers[:, None]
 
     chunks = row_chunks(n_rows)
     return np.concatenate(run(chunk_means, Dataset(data.X), chunks, n_jobs=n_jobs, unit="chunk"))
+
+
+def _groups(plans: Sequence[BagPlan], blocks_only: bool) -> tuple[list[Scorer], NDArray[np.intp]]:
+    """One member of each group that holds out the same rows, and the group of every member."""
+    scorers: list[Scorer] = []
+    numbers: dict[tuple[int, int], int] = {}
+    group_of_member = []
+    for place, plan in enumerate(plans):
+        idle = blocks_only and plan.rotation is None
+        for index in range(len(plan)):
+            key = place, 0 if idle else index if plan.rotation is None else plan.turn(index)
+            if key not in numbers:
+                numbers[key] = len(scorers)
+                scorers.append(None if idle else (plan, index))
+            group_of_member.append(numbers[key])
+    return scorers, np.array(group_of_member)
+
+
+def out_of_bag_score(
+    score_rows: Callable[[NDArray[np.bool_]], float],
+    covered: NDArray[np.bool_],
+    plan: BagPlan,
+    by_block: bool,
+    labels: NDArray[Any] | None,
+) -> float:
+    """The score of the `covered` rows, or NaN and a warning if they cannot stand for all rows.
+
+    `score_rows` scores the rows that a mask marks, and `plan` is the newest one. `by_block`
+    averages over the blocks of time, if there are any, because pooling them biases most metrics
+    but accuracy and R². `labels` are a classifier's class numbers.
+    """
+    if flaw := _flaw(covered, plan.heavy_rows):
+        warnings.warn(f"{flaw}, so oob_score_ is NaN", stacklevel=5)
+        return np.nan
+    if plan.rotation is None or not by_block:
+        return score_rows(covered)
+    parts = _blocks_with_every_class(covered, plan.rotation.block_of_row, labels)
+    scores = [score_rows(part) for part in parts]
+    return float(np.average(scores, weights=[np.count_nonzero(part) for part in parts]))
+
+
+def _flaw(covered: NDArray[np.bool_], heavy_rows: NDArray[np.intp]) -> str | None:
+    if not covered.any():
+        return "no member held out a row"
+    if len(heavy_rows) and covered[heavy_rows].mean() < covered.mean() / 2:
+        return (
+            "too few members held out the rows of most weight (fit at least five with "
+            "oob_score set)"
+        )
+    return None
+
+
+def _blocks_with_every_class(
+    covered: NDArray[np.bool_], blocks: NDArray[np.uint8], labels: NDArray[Any] | None
+) -> list[NDArray[np.bool_]]:
+    """The covered rows of each block. A block that lacks a class is joined to its neighbour.
+
+    Alone, a block without the rare class would give always guessing the common one a balanced
+    accuracy of 1.
+    """
+    columns = [] if labels is None else list(labels.reshape(len(labels), -1).T.astype(np.intp))
+
+    def n_classes(rows: NDArray[np.bool_]) -> list[int]:
+        return [np.count_nonzero(np.bincount(column[rows])) for column in columns]
+
+    every_class = n_classes(covered)
+    parts, waiting = [], np.zeros_like(covered)
+    for block in range(int(blocks.max()) + 1):
+        waiting |= covered & (blocks == block)
+        if waiting.any() and n_classes(waiting) == every_class:
+            parts.append(waiting)
+            waiting = np.zeros_like(covered)
+    parts[-1] |= waiting
+    return parts

@@ -1,5 +1,6 @@
 """The plan of a bagged ensemble: each member's rows and features, from its index alone."""
 
+import threading
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.scalars import check_int, check_real, is_int
 from fastens._checks.seeds import child_seed
+from fastens._threads.forks import cached_property
 from fastens.resampling.plan import Draw
 from fastens.resampling.pool import Pool, choose
-from fastens.resampling.rotation import NothingToDraw, Rotation
+from fastens.resampling.rotation import N_TURNS, NothingToDraw, Rotation
 from fastens.spans import Spans
 
 
@@ -49,14 +51,16 @@ class BagPlan:
     n_features: int = 1
     n_member_features: int = 1
     bootstrap_features: bool = False
+    scored: bool = False  # Whether an out-of-bag score needs every row held out by some members.
     _pools: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _locks: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.members)
 
     def __getitem__(self, index: int) -> Draw:
         seed = child_seed(self.seed, self.members[index])
-        pool_rows, pool = self._pool(self._turn(index))
+        pool_rows, pool = self._pool(self.turn(index))
         positions, counts, weights = pool.draw(
             self.bag_size, self.bootstrap, self.weighted_fit, child_seed(seed, 0)
         )
@@ -69,7 +73,9 @@ class BagPlan:
         return draw
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pools": {}}
+        state = vars(self) | {"_pools": {}, "_locks": {}}
+        state.pop("heavy_rows", None)
+        return state
 
     def features(self, index: int) -> NDArray[np.intp] | None:
         """The member's columns, or None for all of them."""
@@ -84,30 +90,81 @@ class BagPlan:
     def held_out(self, index: int) -> NDArray[np.bool_]:
         """The rows that the member may score: its blocks, or else all that it did not draw."""
         if self.rotation is not None:
-            return self.rotation.held_out(self._turn(index))
+            return self.rotation.held_out(self.turn(index))
         unseen = np.ones(self.n_rows, bool)
         unseen[self[index].rows] = False
         return unseen
 
-    def _turn(self, index: int) -> int:
-        return 0 if self.rotation is None else self.members[index] % self.rotation.n_turns
+    def turn(self, index: int) -> int:
+        """Members that share a turn draw from the same rows."""
+        if self.rotation is not None:
+            return self.members[index] % self.rotation.n_turns
+        return self.members[index] % N_TURNS if self._rests_heavy_rows() else 0
+
+    @cached_property
+    def heavy_rows(self) -> NDArray[np.intp]:
+        """The rows, lightest first, that their weight would put in nearly every bag.
+
+        For an out-of-bag score, each sits out one of the turns. These are therefore the rows
+        that chance would leave out of fewer bags than that.
+        """
+        by_weight = self.spans is None and (self.bootstrap or not self.weighted_fit)
+        if not by_weight or self.rotation is not None:
+            return np.empty(0, np.intp)
+        present = np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+        weights = self._pool_weights(present, self.weights)
+        if weights is None or weights.min() == weights.max():
+            return np.empty(0, np.intp)
+        shares, n_present = weights / weights.max(), len(present)
+        # Without replacement, a share of the rows is chosen first and then drawn from by weight.
+        chosen = 1.0 if self.bootstrap else min(1.0, self.bag_size / n_present)
+        expected_draws = shares * (self.bag_size / (chosen * shares.sum()))
+        heavy = np.flatnonzero(1 - chosen + chosen * np.exp(-expected_draws) < 1 / N_TURNS)
+        # Ties are shuffled, or a panel's turns would each rest the same assets on every date.
+        heavy = np.random.default_rng(self.seed).permutation(heavy)
+        return present[heavy[np.argsort(shares[heavy], kind="stable")]]
+
+    def _rests_heavy_rows(self) -> bool:
+        return self.scored and len(self.heavy_rows) > 0
 
     def _pool(self, turn: int) -> tuple[NDArray[np.intp] | None, Pool]:
-        if turn not in self._pools:  # Threads that race here build equal pools.
-            rows = self._drawable_rows(turn)
-            where = slice(None) if rows is None else rows
-            weights = None if self.weights is None else self.weights[where]
-            if self.balance is not None and not self.balance.per_bag:
-                factors = self.balance.factors(where, weights)
-                weights = factors if weights is None else weights * factors
-            spans = None if self.spans is None else self.spans[where]
-            size = self.n_rows if rows is None else len(rows)
-            self._pools[turn] = rows, Pool(size, weights, spans)
+        # Without the lock, every thread would build tables as long as the data at the same time.
+        with self._locks.setdefault(turn, threading.Lock()):
+            if turn not in self._pools:
+                weights = self._turn_weights(turn)
+                rows = self._drawable_rows(turn, weights)
+                where = slice(None) if rows is None else rows
+                spans = None if self.spans is None else self.spans[where]
+                size = self.n_rows if rows is None else len(rows)
+                self._pools[turn] = rows, Pool(size, self._pool_weights(where, weights), spans)
         return self._pools[turn]
 
-    def _drawable_rows(self, turn: int) -> NDArray[np.intp] | None:
+    def _turn_weights(self, turn: int) -> NDArray[np.float64] | None:
+        """Zero for the heavy rows that sit this turn out. They make up for it in the others."""
+        if not self._rests_heavy_rows():
+            return self.weights
+        weights = (
+            np.ones(self.n_rows) if self.weights is None else self.weights / self.weights.max()
+        )
+        weights[self.heavy_rows] *= N_TURNS / (N_TURNS - 1)
+        weights[self.heavy_rows[turn::N_TURNS]] = 0
+        return weights
+
+    def _pool_weights(
+        self, rows: NDArray[np.intp] | slice, weights: NDArray[np.float64] | None
+    ) -> NDArray[np.float64] | None:
+        """The weights of these rows, with their classes balanced if that is done once a pool."""
+        weights = None if weights is None else weights[rows]
+        if self.balance is None or self.balance.per_bag:
+            return weights
+        factors = self.balance.factors(rows, weights)
+        return factors if weights is None else weights * factors
+
+    def _drawable_rows(
+        self, turn: int, weights: NDArray[np.float64] | None
+    ) -> NDArray[np.intp] | None:
         """None stands for all rows."""
-        drawable = None if self.weights is None else self.weights > 0
+        drawable = None if weights is None else weights > 0
         if self.rotation is not None:
             unpurged = self.rotation.drawable(turn)
             drawable = unpurged if drawable is None else drawable & unpurged

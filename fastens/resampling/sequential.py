@@ -3,13 +3,21 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int
 from fastens._checks.seeds import child_seed, root_seed
-from fastens._kernels.bootstrap import COARSE_STEP, add_draws, draw_labels, take_snapshot
+from fastens._kernels.bootstrap import (
+    COARSE_STEP,
+    add_draws,
+    draw_labels,
+    pick_rows,
+    sort_rows,
+    take_snapshot,
+)
 from fastens._kernels.jit import kernel_array
 from fastens._threads.pool import raise_if_cancelled, run_on_threads, thread_count
 from fastens.spans import Spans, as_spans
@@ -18,6 +26,8 @@ from fastens.spans.segments import Segments
 _TOTAL_MASS = 2.0**62  # As much precision as int64 sums allow.
 _DRAWS_PER_CALL = 2**19  # Ctrl-C waits for a kernel.
 _LEAST_THREADED_SIZE = 500  # Smaller bags spend their time holding the GIL.
+_ROWS_A_START = 2  # With this many rows to each distinct start, grouping rows by span pays.
+_SEGMENTS_A_DRAW = 128  # Taking back one draw costs about as much as zeroing this many counts.
 
 
 class _Snapshot(NamedTuple):
@@ -27,16 +37,37 @@ class _Snapshot(NamedTuple):
     scale: float
 
 
+class _SharedSpans:
+    """The rows grouped by span. Rows of one span are equally likely at every draw."""
+
+    def __init__(self, segments: Segments) -> None:
+        self.label_of_row, keys = pd.factorize(segments.first << 32 | segments.last)
+        self.first, self.last = keys >> 32, keys & (2**32 - 1)  # In segments, not bars.
+        self.copies = np.bincount(self.label_of_row)
+        self._starts = np.cumsum(self.copies) - self.copies
+        self._rows = np.empty(len(self.label_of_row), np.uint32)
+        sort_rows(self.label_of_row, self._starts.copy(), self._rows)
+
+    def replace_by_rows(self, labels: NDArray[np.int64], seed: int) -> None:
+        pick_rows(self._rows, self._starts, self.copies, seed, labels)
+
+
 class SequentialSampler:
-    """Draws bags from one set of spans. Threads may share it."""
+    """Draws bags from one set of spans, at a cost that follows the bag. Threads may share it."""
 
     def __init__(self, spans: Spans) -> None:
         if not len(spans):
             raise ValueError("spans is empty, so there is no label to draw")
         segments = Segments(spans.first, spans.last)
-        self._edges, self._bounds = segments.edges, np.empty((len(spans), 2), np.uint32)
+        self._shared, self._copies = None, np.empty(0, np.int64)
+        if _ROWS_A_START * np.count_nonzero(np.bincount(segments.first)) <= len(spans):
+            self._shared = shared = _SharedSpans(segments)
+            self._copies, edges = shared.copies, segments.edges
+            segments = Segments(edges[shared.first], edges[shared.last + 1] - 1)
+        self._edges, self._bounds = segments.edges, np.empty((len(segments.first), 2), np.uint32)
         self._bounds[:, 0], self._bounds[:, 1] = segments.first, segments.last + 1
         scale = _TOTAL_MASS / int(self._edges[-1] - self._edges[0])
+        self._empty_trees: list[NDArray[np.int32]] = []
         self._before_any_draw = self._snapshot(self._empty_tree(), scale)
         # This many rejections cost about as much as a new snapshot.
         self._patience = 200 + len(self._bounds) // 4 + len(self._edges) // 16
@@ -46,13 +77,24 @@ class SequentialSampler:
     ) -> NDArray[np.int64]:
         """`size` positions in the order drawn, starting with the valid positions `warmup`."""
         labels, tree = np.empty(size, np.int64), self._empty_tree()
-        done = proposals = wasted = 0
+        n_given = 0 if warmup is None else len(warmup)
         if warmup is not None:
-            done = len(warmup)
-            labels[:done] = warmup
-            add_draws(self._bounds, warmup, tree)
+            labels[:n_given] = warmup if self._shared is None else self._shared.label_of_row[warmup]
+            add_draws(self._bounds, labels[:n_given], 1, tree)
+        self._fill(labels[n_given:], tree, seed)
+        if _SEGMENTS_A_DRAW * size < len(tree):
+            add_draws(self._bounds, labels, -1, tree)
+            self._empty_trees.append(tree)
+        if self._shared is not None:
+            self._shared.replace_by_rows(labels, child_seed(seed, 1))
+            if warmup is not None:
+                labels[:n_given] = warmup
+        return labels
+
+    def _fill(self, labels: NDArray[np.int64], tree: NDArray[np.int32], seed: int) -> None:
+        done = proposals = wasted = 0
         snapshot = self._before_any_draw
-        while done < size:
+        while done < len(labels):
             raise_if_cancelled()
             if wasted >= self._patience:
                 scale = snapshot.scale * _TOTAL_MASS / int(snapshot.prefix[-1])
@@ -66,14 +108,16 @@ class SequentialSampler:
             done += drawn
             wasted += rejected
             proposals += drawn + rejected
-        return labels
 
     def _empty_tree(self) -> NDArray[np.int32]:
-        return np.zeros(len(self._edges), np.int32)
+        try:
+            return self._empty_trees.pop()
+        except IndexError:
+            return np.zeros(len(self._edges), np.int32)
 
     def _snapshot(self, tree: NDArray[np.int32], scale: float) -> _Snapshot:
         prefix, alias = np.empty_like(self._edges), np.empty_like(self._bounds)
-        take_snapshot(self._edges, self._bounds, tree, scale, prefix, alias)
+        take_snapshot(self._edges, self._bounds, self._copies, tree, scale, prefix, alias)
         return _Snapshot(prefix, prefix[::COARSE_STEP].copy(), alias, scale)
 
 
@@ -114,6 +158,13 @@ def sequential_bootstrap(
     References
     ----------
     M. Lopez de Prado, Advances in Financial Machine Learning, Wiley, 2018, chapter 4.
+
+    Examples
+    --------
+    >>> from fastens import Spans, sequential_bootstrap
+    >>> spans = Spans([0, 2, 4], [2, 3, 5])
+    >>> sequential_bootstrap(spans, 4, n_bags=2, random_state=0).shape
+    (2, 4)
     """
     spans = as_spans(spans)
     if spans is None:

@@ -15,6 +15,7 @@ LAYOUTS = {
     "book": ([0, 2, 4], [2, 3, 5]),
     "nested": ([0, 1, 2, 3], [9, 7, 4, 3]),
     "identical and isolated": ([5, 5, 5, 20], [8, 8, 8, 20]),
+    "panel": ([2, 0, 2, 0], [5, 3, 9, 3]),
     "very long": ([0, 3, 4, 4000], [5000, 4, 9, 4000]),
 }
 
@@ -71,6 +72,22 @@ def test_short_labels_keep_their_odds_after_an_enormous_one():
     draws = sequential_bootstrap(spans, 2, n_bags=10_000, warmup=[2], random_state=0)[:, 1]
     weights = np.array([1, 5 / 6, 1 / 2, 1])
     assert stats.chisquare(np.bincount(draws), weights / weights.sum() * 10_000).pvalue > 1e-3
+
+
+def test_a_panels_rows_keep_their_odds_after_a_warmup():
+    start, end = np.tile([0, 4, 900], 4), np.r_[[5, 9, 901] * 3, 2, 9, 901]
+    bags = sequential_bootstrap(Spans(start, end), 3, n_bags=5000, warmup=[3, 9], random_state=0)
+    assert (bags[:, :2] == [3, 9]).all()
+    expected = 5000 * draw_probabilities(dense(start, end), [3, 9])
+    assert stats.chisquare(np.bincount(bags[:, 2]), expected).pvalue > 1e-3
+
+
+def test_a_small_bag_leaves_nothing_for_the_next():
+    spans = Spans(np.arange(5000), np.arange(5000) + 2000)
+    used = SequentialSampler(spans)
+    for seed in range(5):
+        assert_array_equal(used.draw(20, seed), SequentialSampler(spans).draw(20, seed))
+    assert len(used._empty_trees) == 1
 
 
 def test_shapes_and_warmup():

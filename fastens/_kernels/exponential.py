@@ -26,7 +26,7 @@ def _power_of_two(whole: float) -> float:
 
 
 @fused
-def _exp(x: float) -> float:
+def exp(x: float) -> float:
     x = -746.0 if x < -746 else 710.0 if x > 710 else x  # NaN passes.
     doublings = np.rint(x * (1 / math.log(2)))
     rest = x - doublings * _LOG_2_HIGH - doublings * _LOG_2_LOW
@@ -38,7 +38,7 @@ def _exp(x: float) -> float:
 
 
 @fused
-def _log(x: float) -> float:
+def log(x: float) -> float:
     """For finite x of at least 1."""
     bits = np.float64(x).view(np.int64)
     halvings = np.int64(np.uint64(bits - _ROOT_HALF_BITS) >> np.uint64(52))
@@ -51,18 +51,23 @@ def _log(x: float) -> float:
     return whole * math.log(2) + ratio * series
 
 
+@fused
+def binomial_terms(score: float, sign: float) -> tuple[float, float]:
+    """A row's y less its chance, and its log loss. `sign` is 2y - 1; the score is in log-odds."""
+    odds_against = exp(min(max(-score * sign, -_MAX_MARGIN), _MAX_MARGIN))
+    return odds_against / (odds_against + 1) * sign, log(odds_against + 1)
+
+
 @kernel(writes(float64, 2))
 def exponentiate(table: Any) -> None:
     """`np.exp(table, out=table)`."""
     values = table.reshape(-1)
     for i in range(len(values)):
-        values[i] = _exp(values[i])
+        values[i] = exp(values[i])
 
 
 @kernel(reads(float64), reads(float64), writes(float64), writes(float64))
 def fill_log_losses(scores: Any, signs: Any, residuals: Any, losses: Any) -> None:
-    """Each row's y less its chance, and its log loss. `signs` is 2y - 1; scores are log-odds."""
+    """`binomial_terms` for each row."""
     for i in range(len(scores)):
-        odds_against = _exp(min(max(-scores[i] * signs[i], -_MAX_MARGIN), _MAX_MARGIN))
-        residuals[i] = odds_against / (odds_against + 1) * signs[i]
-        losses[i] = _log(odds_against + 1)
+        residuals[i], losses[i] = binomial_terms(scores[i], signs[i])

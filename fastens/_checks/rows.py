@@ -33,6 +33,8 @@ def check_length(name: str, length: int, n_rows: int, other: str = "X") -> None:
 
 def check_numbers(name: str, values: Any, n_rows: int) -> NDArray[np.float64]:
     """One finite float a row, ready for a kernel. It may be the caller's own array."""
+    if np.ma.is_masked(values):
+        refuse_rows(name, np.ma.getmaskarray(values).ravel(), "is masked")
     try:
         numbers = kernel_array(values, np.float64)
     except (TypeError, ValueError) as error:

@@ -98,9 +98,13 @@ def join_rows(*parts: Any) -> Any:
     """Partitions of one kind, end to end."""
     if len(parts) == 1:
         return parts[0]
+    if isinstance(parts[0], np.ma.MaskedArray):
+        return np.ma.concatenate(parts)
+    if isinstance(parts[0], pd.Index):
+        return parts[0].append(list(parts[1:]))
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    if isinstance(parts[0], pd.DataFrame):
+    if isinstance(parts[0], pd.DataFrame | pd.Series):
         return pd.concat(parts)
     return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else parts[0].join_rows(parts)
 

@@ -24,6 +24,8 @@ def target_array(y: Any) -> NDArray[Any]:
         raise ValueError(f"y must have one or two dimensions, got shape {targets.shape}")
     if targets.dtype.kind == "O" and infer_dtype(targets, skipna=False) in ("integer", "boolean"):
         targets = np.array(targets.tolist())  # As pandas leaves a column that once had gaps.
+    if targets.dtype.kind == "T":  # NumPy's variable-width text, which few functions take.
+        targets = targets.astype(object)
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
     if targets.dtype.kind in "fOmM":

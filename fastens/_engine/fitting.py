@@ -2,12 +2,13 @@
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from fastens._data.dask_collections import computed, is_collection
+from fastens._data.dask_collections import is_collection
 from fastens._data.dataset import Dataset
-from fastens._data.door import indexable_rows
+from fastens._data.door import read_together
 from fastens._data.partitions import Partitioned
 from fastens._engine.runner import run
 from fastens._engine.shipping import shipped_once
@@ -42,11 +43,14 @@ def atomic_fit(fit: Fit) -> Fit:
 
 
 def _fit_on_a_worker(fit: Any, draft: Any, X: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    args = [computed(argument) for argument in args]
-    kwargs = {name: computed(argument) for name, argument in kwargs.items()}
+    """Every argument of `fit` holds one value a row, so all are read along with X."""
+    names = list(inspect.signature(fit).parameters)[2:]
+    kwargs = dict(zip(names, args, strict=False)) | kwargs
+    X, *values = read_together(X=X, **kwargs)
+    arguments = dict(zip(kwargs, values, strict=True))
 
     def fit_whole(data: Dataset, _: None) -> Any:
-        fit(draft, data.X, *args, **kwargs)
+        fit(draft, data.X, **arguments)
         return draft
 
-    return run(fit_whole, Dataset(indexable_rows(X)), [None], unit="fit")[0]
+    return run(fit_whole, Dataset(X), [None], unit="fit")[0]

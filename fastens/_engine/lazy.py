@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import sklearn
 from sklearn.utils.validation import check_is_fitted
 
-from fastens._data.dask_collections import computed, is_collection, row_blocks
+from fastens._data.dask_collections import check_table, computed, is_collection, row_blocks
 from fastens._data.partitions import Partitioned
 from fastens._engine.cluster.parcel import Parcel, pack, unpack
 from fastens._threads.isolation import isolated, warn_once_each
@@ -17,10 +18,14 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def lazy_on_dask(method: Method) -> Method:
-    """Let a row-wise prediction method turn a Dask collection into a lazy Dask array."""
+    """Let a row-wise prediction method turn a Dask collection into a lazy Dask array.
+
+    The method also keeps the model that it started with, should another thread refit it.
+    """
 
     @functools.wraps(method)
     def predict(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        self = _as_it_stands(self)
         if not (is_collection(X) or isinstance(X, Partitioned)):
             return method(self, X, *args, **kwargs)
         check_is_fitted(self)
@@ -28,7 +33,8 @@ def lazy_on_dask(method: Method) -> Method:
             raise TypeError(f"{method.__name__} takes no other arguments with a Dask collection")
         if isinstance(X, Partitioned):  # fastens itself is asking, and wants the values.
             return computed(_lazy_predictions(self, method.__name__, X.parts, X.lengths))
-        if X.ndim == 2 and X.shape[1] != self.n_features_in_:
+        check_table(X)
+        if X.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
@@ -38,12 +44,19 @@ def lazy_on_dask(method: Method) -> Method:
     return cast(Method, predict)
 
 
+def _as_it_stands(model: Any) -> Any:
+    """A twin that shares the model's attributes. `atomic_fit` replaces those all at once."""
+    twin = object.__new__(type(model))
+    twin.__dict__ = model.__dict__
+    return twin
+
+
 def _lazy_predictions(model: Any, method: str, parts: list[Any], lengths: list[Any]) -> Any:
     import dask
     import dask.array
 
     empty = _no_predictions(model, method)
-    shipped = dask.delayed(unpack, pure=False)(pack(model))
+    shipped = dask.delayed(unpack, pure=False)(pack((model, sklearn.get_config())))
     predict = dask.delayed(_predict_partition, pure=False)
     blocks = [
         dask.array.from_delayed(
@@ -72,10 +85,11 @@ def _no_predictions(model: Any, method: str) -> Any:
     return np.empty(0 if method == "decision_function" and len(classes) == 2 else (0, len(classes)))
 
 
-def _predict_partition(model: Parcel, method: str, part: Any, empty: Any) -> Any:
+def _predict_partition(shipped: Parcel, method: str, part: Any, empty: Any) -> Any:
     if not part.shape[0]:
         return empty
-    with isolated() as caught, thread_budget(1):
-        predictions = getattr(model.value, method)(part)
+    model, config = shipped.value
+    with isolated() as caught, thread_budget(1), sklearn.config_context(**config):
+        predictions = getattr(model, method)(part)
     warn_once_each(caught)
     return predictions

@@ -23,7 +23,7 @@ from fastens._data.door import indexable_rows, make_dataset
 from fastens._data.partitions import Partitioned
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.runner import run
-from fastens.bagging.out_of_bag import out_of_bag_means
+from fastens.bagging.out_of_bag import out_of_bag_means, out_of_bag_score
 from fastens.learners.learner import Ballot, Committee, Learner
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.bags import BagPlan, Balance, bag_size
@@ -208,6 +208,7 @@ class BaseBagging(BaseEstimator, ABC):
             rotation=rotation,
             balance=balance,
             weighted_fit=learner.takes_weights,
+            scored=bool(self.oob_score),
             **self._feature_sampling(),
         )
 
@@ -228,19 +229,16 @@ class BaseBagging(BaseEstimator, ABC):
         covered = ~np.isnan(means[:, 0])
         self._record_out_of_bag(means)
         self.oob_coverage_ = float(covered.mean())
-        parts = [covered]
         if rotation is not None:
-            self.oob_blocks_ = blocks = rotation.block_of_row.astype(np.intp)
-            if callable(self.oob_score):  # Pooling blocks biases most other metrics.
-                parts = [covered & (blocks == block) for block in np.unique(blocks[covered])]
-        if not covered.any():
-            warnings.warn("no member held out a row, so oob_score_ is NaN", stacklevel=4)
-            self.oob_score_ = np.nan
-            return
+            self.oob_blocks_ = rotation.block_of_row.astype(np.intp)
         y = y.ravel() if self.n_outputs_ == 1 else y
-        scores = [self._score_ballots(y[part], means[part]) for part in parts]
-        shares = [part.sum() / covered.sum() for part in parts]
-        self.oob_score_ = float(np.dot(scores, shares))
+        self.oob_score_ = out_of_bag_score(
+            lambda rows: self._score_ballots(y[rows], means[rows]),
+            covered,
+            plans[-1],
+            by_block=callable(self.oob_score),
+            labels=data.y if hasattr(self, "classes_") else None,
+        )
 
     def _edited(self) -> bool:
         """Whether the user has pruned, extended or reordered `estimators_`."""

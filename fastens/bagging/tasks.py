@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import get_tags
 
 from fastens._checks.scalars import check_choice
 from fastens._data.targets import encode_labels, regression_targets, shape_targets
 from fastens._engine.lazy import lazy_on_dask
+from fastens._engine.scored import Classifier, Regressor
 from fastens.bagging.base import BaseBagging
 from fastens.learners.learner import Ballot
 
 
-class BaggedClassification(ClassifierMixin, BaseBagging):
+class BaggedClassification(Classifier, BaseBagging):
     """Members see class numbers, and their ballots have a column a class."""
 
     voting: str
@@ -77,7 +77,7 @@ class BaggedClassification(ClassifierMixin, BaseBagging):
         return float((labels == y).reshape(len(y), -1).all(axis=1).mean())
 
 
-class BaggedRegression(RegressorMixin, BaseBagging):
+class BaggedRegression(Regressor, BaseBagging):
     """Members' ballots are their predictions."""
 
     def _encode_targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], Ballot]:

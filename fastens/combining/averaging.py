@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 
 from fastens._data.dataset import Dataset
 from fastens._engine.lazy import lazy_on_dask
+from fastens._engine.scored import Classifier, Regressor
 from fastens.combining.combination import check_method, combination_weights
 from fastens.combining.named_ensemble import NamedEnsemble, Outputs
 
@@ -59,7 +60,7 @@ class _WeightedAverage(NamedEnsemble):
         return np.asarray(sum(map(np.multiply, self.weights_, outputs)))
 
 
-class WeightedAverageRegressor(RegressorMixin, _WeightedAverage):
+class WeightedAverageRegressor(Regressor, _WeightedAverage):
     """A weighted average of regressors, with weights from their held-out errors.
 
     Parameters
@@ -93,7 +94,7 @@ class WeightedAverageRegressor(RegressorMixin, _WeightedAverage):
         return self._mean(X)[:, 0]
 
 
-class WeightedAverageClassifier(ClassifierMixin, _WeightedAverage):
+class WeightedAverageClassifier(Classifier, _WeightedAverage):
     """A weighted average of class probabilities, with weights from their held-out errors.
 
     A member's errors are its probabilities minus the indicator of the true class. A member

@@ -12,7 +12,6 @@ from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
     OneToOneFeatureMixin,
-    RegressorMixin,
     TransformerMixin,
     is_classifier,
 )
@@ -26,6 +25,7 @@ from fastens._data.dask_collections import computed
 from fastens._data.dataset import Dataset
 from fastens._data.partitions import Partitioned
 from fastens._engine.lazy import lazy_on_dask
+from fastens._engine.scored import Classifier, Regressor
 from fastens.combining.named_ensemble import NamedEnsemble, Outputs
 from fastens.combining.named_members import fit_each
 from fastens.learners.members import check_learner, predict_member
@@ -138,7 +138,7 @@ class _Stacking(TransformerMixin, NamedEnsemble):
         return tags
 
 
-class StackingRegressor(RegressorMixin, _Stacking):
+class StackingRegressor(Regressor, _Stacking):
     """A regressor fitted on the held-out predictions of other regressors.
 
     Parameters
@@ -176,7 +176,7 @@ def _top_learner_has(method: str) -> Callable[[Any], bool]:
     return lambda stack: hasattr(getattr(stack, "final_estimator_", stack._top_learner()), method)
 
 
-class StackingClassifier(ClassifierMixin, _Stacking):
+class StackingClassifier(Classifier, _Stacking):
     """A classifier fitted on the held-out predictions of other models.
 
     Parameters

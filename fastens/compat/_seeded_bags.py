@@ -5,13 +5,13 @@ seed. With any other bags they would silently score trees on their own training 
 """
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastens._checks.scalars import is_int
+from fastens._threads.forks import cached_property
 from fastens.bagging import forest
 from fastens.resampling.bags import BagPlan
 from fastens.resampling.plan import Draw
@@ -32,6 +32,11 @@ class SeededBags(BagPlan):
         present = odds > 0
         odds[present] *= self.balance.factors(present, odds[present])
         return odds
+
+    @cached_property
+    def heavy_rows(self) -> NDArray[np.intp]:
+        """None, because scikit-learn's bags make no exception for any row."""
+        return np.empty(0, np.intp)
 
     def __getitem__(self, index: int) -> Draw:
         if not self.bootstrap:

@@ -5,19 +5,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.mixture import GaussianMixture
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int
+from fastens._data.columns import numeric_features
 from fastens._data.door import make_dataset
 from fastens._data.targets import encode_labels, shape_targets
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.lazy import lazy_on_dask
+from fastens._engine.scored import Classifier
 
 
-class GaussianMixtureClassifier(ClassifierMixin, BaseEstimator):
+class GaussianMixtureClassifier(Classifier, BaseEstimator):
     """Bayes' rule over one Gaussian mixture a class, with the class frequencies as priors.
 
     Mixtures are unstable learners with real probabilities, so they suit soft-voting bagging.
@@ -64,7 +66,7 @@ class GaussianMixtureClassifier(ClassifierMixin, BaseEstimator):
         """Fit a mixture to each class's rows."""
         check_int("n_components", self.n_components, 1)
         data = make_dataset(X, y)
-        X = validate_data(self, data.X, dtype=np.float64)
+        X = numeric_features(self, data.X, reset=True, dtype=np.float64)
         self.classes_, codes = encode_labels(shape_targets(data.y))
         self.class_prior_ = np.bincount(codes) / len(codes)
         self.mean_ = X.mean(axis=0)
@@ -88,7 +90,7 @@ class GaussianMixtureClassifier(ClassifierMixin, BaseEstimator):
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         """The logarithm of `predict_proba`."""
         check_is_fitted(self)
-        X = (validate_data(self, X, dtype=np.float64, reset=False) - self.mean_) / self.scale_
+        X = (numeric_features(self, X, reset=False, dtype=np.float64) - self.mean_) / self.scale_
         densities = np.column_stack([mixture.score_samples(X) for mixture in self.mixtures_])
         refuse_rows("X", ~np.isfinite(densities.max(axis=1)), "is too far from every class")
         return np.asarray(log_softmax(densities + np.log(self.class_prior_), axis=1))

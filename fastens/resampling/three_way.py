@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastens._checks.rows import check_length
 from fastens._checks.scalars import check_bool, check_real
 from fastens._checks.seeds import root_seed
+from fastens._data.order import check_row_order
 from fastens.spans import Spans, as_spans
 
 Rows = NDArray[np.intp]
@@ -34,8 +35,9 @@ def three_way_split(
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
-        Only its length is used.
-    y : ignored
+        Only its length and row labels are used.
+    y : array-like of shape (n_rows,), optional
+        Only its row labels are used.
     sizes : three floats, default=(0.6, 0.2, 0.2)
         The parts' shares of the rows before purging. They sum to 1.
     spans : Spans or t1 Series, optional
@@ -54,6 +56,7 @@ def three_way_split(
     """
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     cuts = np.rint(np.cumsum(_checked_sizes(sizes))[:2] * n_rows)
+    check_row_order(X=X, y=y, spans=spans, stratify=stratify)
     spans = as_spans(spans, n_rows)
     if spans is not None:
         ranks: NDArray[Any] = _middle_ranks(spans)

@@ -16,7 +16,7 @@ def as_prices(close: Any) -> NDArray[np.float64]:
         if isinstance(close, pd.Series | pd.DataFrame):
             prices = close.to_numpy(np.float64, na_value=np.nan)
         else:
-            prices = np.asarray(close, np.float64)
+            prices = np.ma.filled(np.ma.asarray(close, np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise TypeError(f"close must hold numbers: {error}") from error
     if prices.ndim not in (1, 2) or not prices.size:

@@ -1,13 +1,13 @@
 """The timeline cut at every label's two ends, so that cost follows labels and not bars."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.segments import count_cover, mark_edges, rank_edges, sum_shares
+from fastens._threads.forks import cached_property
 
 # With few bars a label, every bar is a segment. With many, a bitmap of the bars would outweigh
 # the labels, so the edges are sorted.

@@ -9,11 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._checks.limits import MAX_BAR_NUMBER, MAX_LISTED_BARS, MAX_ROWS
+from fastens._checks.order import check_same_labels
 from fastens._checks.rows import check_length, refuse_rows
 from fastens._checks.scalars import check_int, check_real, is_int
+from fastens._kernels.jit import kernel_array
+from fastens.spans.horizon import horizon_ends
 from fastens.spans.returns import as_prices, attributed_returns, rows_by_column
 from fastens.spans.segments import Segments
-from fastens.spans.times import DURATIONS, MISSING, Ticks, distinct, parse_times, to_ticks
+from fastens.spans.times import (
+    DURATIONS,
+    MISSING,
+    Ticks,
+    distinct,
+    parse_times,
+    start_level,
+    to_ticks,
+)
 
 
 class Spans:
@@ -34,10 +45,11 @@ class Spans:
 
     Attributes
     ----------
-    first, last : ndarray of shape (n_labels,)
-        Position of the first and the last bar that each label covers.
     n_bars : int
         The number of bars in the grid.
+    labels : pandas.Index or None
+        The index of `start` and `end`, if they had one. It serves only to notice an X whose rows
+        are in another order.
 
     Examples
     --------
@@ -50,6 +62,10 @@ class Spans:
 
     def __init__(self, start: Any, end: Any, bars: Any = None) -> None:
         columns = {"start": start, "end": end} | ({} if bars is None else {"bars": bars})
+        indexes = [times.index for times in (start, end) if isinstance(times, pd.Series)]
+        if len(indexes) == 2:
+            check_same_labels("start", indexes[0], "end", indexes[1])
+        self.labels: pd.Index | None = indexes[0] if indexes else None
         self.clock, (start, end, *grid) = to_ticks(**columns)
         check_length("end", len(end), len(start), "start")
         check_int("the number of labels", len(start), 0, MAX_ROWS)
@@ -62,17 +78,17 @@ class Spans:
         if bars is None and self.clock.unit is None:
             refuse_rows("start", start < 0, "is a negative bar number", start)
             self.n_bars = int(max(start.max(initial=-1), end.max(initial=-1))) + 1
-            self.first, self.last = start, end
+            self._first, self._last = start, end
         else:
             if grid:
                 self._grid = _checked_bars(*grid)
             else:
                 self._grid = distinct(np.sort(np.concatenate([start, end[~is_open]])))
             self.n_bars = len(self._grid)
-            self.first = _search(self._grid, start, "left")
-            self.last = _search(self._grid, end, "right") - 1
+            self._first = _search(self._grid, start, "left")
+            self._last = _search(self._grid, end, "right") - 1
         if is_open.any():
-            self.last = np.where(is_open, self.n_bars - 1, self.last)
+            self._last = np.where(is_open, self.n_bars - 1, self.last)
         refuse_rows("the label", self.last < self.first, "covers no bar")
         self._freeze()
 
@@ -83,15 +99,67 @@ class Spans:
         Parameters
         ----------
         t1 : pandas.Series
-            The end of each label, indexed by its start.
+            The end of each label, indexed by its start. A panel's index may have further
+            levels, as in (date, asset).
         bars : array-like of shape (n_bars,), optional
             As for `Spans`.
         """
         if not isinstance(t1, pd.Series):
             raise TypeError(f"t1 must be a pandas Series of ends, got {type(t1).__name__}")
-        if isinstance(t1.index, pd.MultiIndex):
-            raise TypeError("t1 has a MultiIndex; use Spans(t1.index.get_level_values(...), t1)")
-        return cls(t1.index, t1, bars)
+        return cls(start_level("t1", t1.index), t1, bars)
+
+    @classmethod
+    def from_horizon(cls, times: Any, horizon: Any, bars: Any = None) -> "Spans":
+        """Spans of labels that all look the same distance ahead.
+
+        Parameters
+        ----------
+        times : array-like, Series or DataFrame
+            When each row's label starts: a column of times, or a frame or series with one dated
+            index level, such as X itself on a (date, asset) panel.
+        horizon : int, timedelta, str or pandas.DateOffset
+            A number of bars, or a length of time such as "5D".
+        bars : array-like of shape (n_bars,), optional
+            The time of every bar, in order. By default the bars are the distinct timestamps in
+            `times`, and integers are bar numbers. Pass it if dates were dropped from `times`.
+
+        Returns
+        -------
+        Spans
+            A label whose horizon passes the last dated bar is open.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> dates = pd.bdate_range("2024-01-04", periods=3)
+        >>> index = pd.MultiIndex.from_product([dates, ["A", "B"]])
+        >>> spans = Spans.from_horizon(pd.DataFrame({"x": range(6)}, index), horizon=1)
+        >>> spans.first, spans.last
+        (array([0, 0, 1, 1, 2, 2]), array([1, 1, 2, 2, 2, 2]))
+        """
+        spans = cls(*horizon_ends(times, horizon, bars))
+        spans.labels = times.index if isinstance(times, pd.Series | pd.DataFrame) else None
+        if isinstance(times, pd.MultiIndex):
+            spans.labels = times
+        return spans
+
+    def unlabelled(self) -> "Spans":
+        """The same spans without `labels`."""
+        if self.labels is None:
+            return self
+        spans = copy.copy(self)
+        spans.labels = None
+        return spans
+
+    @property
+    def first(self) -> NDArray[np.int64]:
+        """Position of the first bar that each label covers."""
+        return self._first
+
+    @property
+    def last(self) -> NDArray[np.int64]:
+        """Position of the last bar that each label covers."""
+        return self._last
 
     @property
     def start(self) -> pd.Index:
@@ -124,9 +192,10 @@ class Spans:
             rows = rows[0]  # scikit-learn writes array[rows, ...].
         rows = _as_rows(rows)
         part = copy.copy(self)
-        part.first, part.last = self.first[rows], self.last[rows]
+        part._first, part._last = self.first[rows], self.last[rows]
         part.start_ticks = part.first if self.start_ticks is self.first else self.start_ticks[rows]
         part.end_ticks = part.last if self.end_ticks is self.last else self.end_ticks[rows]
+        part.labels = None if self.labels is None else self.labels[rows]
         part._freeze()
         return part
 
@@ -179,6 +248,8 @@ class Spans:
         ndarray of shape (n_labels,)
             Non-negative weights with mean 1.
         """
+        if isinstance(assets, pd.Series) and self.labels is not None:
+            check_same_labels("the spans", self.labels, "assets", assets.index)
         prices = as_prices(close)
         columns = rows_by_column(close, prices.shape[1], assets, len(self))
         if not len(self):
@@ -281,9 +352,16 @@ class Spans:
         clock, _ = parse_times("the index of close", close.index[:1])
         return (clock.unit is None) == (self.clock.unit is None)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._freeze()  # Copying and unpickling make arrays writable again.
+
     def _freeze(self) -> None:
-        for array in (self.first, self.last, self.start_ticks, self.end_ticks):
-            array.flags.writeable = False
+        """Kernels trust the bar positions, so nothing may change them once they are checked."""
+        frozen: dict[int, NDArray[np.int64]] = {}
+        for name in "_first", "_last", "start_ticks", "end_ticks":
+            array = getattr(self, name)
+            setattr(self, name, frozen.setdefault(id(array), _read_only(array)))
 
 
 def as_spans(value: Any, n_rows: int | None = None, name: str = "spans") -> Spans | None:
@@ -325,6 +403,13 @@ def linear_decay(uniqueness: NDArray[Any], last: float) -> NDArray[np.float64]:
     cumulative = np.cumsum(uniqueness, dtype=np.float64)
     age = 1 - cumulative / cumulative[-1:]
     return np.maximum(1 - age * (1 - last if last >= 0 else 1 / (1 + last)), 0)
+
+
+def _read_only(array: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A view whose `writeable` flag cannot be switched back on."""
+    if isinstance(array.base, memoryview) and array.base.readonly:
+        return array
+    return np.asarray(memoryview(kernel_array(array, np.int64)).toreadonly())
 
 
 def _checked_bars(bars: Ticks) -> Ticks:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._checks.limits import MAX_BAR_NUMBER
+from fastens._checks.order import level_of
 from fastens._checks.rows import refuse_rows
 
 Ticks = NDArray[np.int64]
@@ -82,6 +83,11 @@ def to_ticks(**columns: Any) -> tuple[Clock, list[Ticks]]:
 
 def parse_times(name: str, values: Any) -> tuple[Clock, Ticks]:
     """One column of integers, timestamps, dates, periods or ISO 8601 strings, as new ticks."""
+    if isinstance(values, np.ma.MaskedArray):
+        clock, ticks = parse_times(name, values.compressed())
+        filled = np.full(len(values), MISSING)
+        filled[~np.ma.getmaskarray(values)] = ticks
+        return clock, filled
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
         return Clock(), _whole_numbers(name, values)
     index = _as_index(name, values)
@@ -101,6 +107,20 @@ def parse_times(name: str, values: Any) -> tuple[Clock, Ticks]:
     return Clock(index.unit, index.tz), index.asi8.copy()
 
 
+def start_level(name: str, index: pd.Index) -> pd.Index:
+    """The times in an index: all of a flat one, or the one dated level of a panel's."""
+    if not isinstance(index, pd.MultiIndex):
+        return index
+    kinds = [level_of(level).kind for level in index.levels]
+    kind = "time" if "time" in kinds else "integer"
+    if kinds.count(kind) != 1:
+        raise ValueError(
+            f"{name} needs one index level of times, but {kinds.count(kind)} of its levels "
+            f"{list(index.names)} could be; pass the level itself, from get_level_values"
+        )
+    return index.get_level_values(kinds.index(kind))
+
+
 def distinct(ordered: Ticks) -> Ticks:
     """Sorted ticks without repeats. Sorting first beats the hashing in `numpy.unique`."""
     return ordered[np.append(True, ordered[1:] != ordered[:-1])]
@@ -109,16 +129,22 @@ def distinct(ordered: Ticks) -> Ticks:
 def _as_index(name: str, values: Any) -> pd.Index:
     if not pd.api.types.is_list_like(values, allow_sets=False) or np.ndim(values) != 1:
         raise TypeError(f"{name} must be a one-dimensional sequence of times")
-    if not isinstance(values, pd.Series) and hasattr(values, "to_pandas"):
-        values = values.to_pandas()  # NumPy would drop the zone of a Polars or Arrow column.
+    if hasattr(values, "to_arrow"):  # Polars.
+        values = values.to_arrow()
+    if hasattr(values, "null_count"):
+        # Arrow. NumPy would drop a zone, and would round integers to floats to hold a null.
+        values = values.to_pandas(integer_object_nulls=True)
     index = pd.Index(values)
+    if index.dtype.kind == "f" and isinstance(values, list | tuple):
+        index = pd.Index(values, object)  # Integers beside a NaN would have been rounded too.
     return pd.Index(index.to_numpy()) if isinstance(index, pd.CategoricalIndex) else index
 
 
 def _filled(index: pd.Index, missing: NDArray[np.bool_]) -> NDArray[Any]:
     """The numbers in `index`, with zero where missing, so that integers stay exact."""
-    numbers = index.where(~missing, 0).to_numpy()
-    return np.array(numbers.tolist()) if numbers.dtype == object else numbers
+    if index.dtype != object:
+        return np.asarray(index.where(~missing, 0).to_numpy())
+    return np.array(np.where(missing, 0, index.to_numpy()).tolist())
 
 
 def _whole_numbers(name: str, numbers: NDArray[Any]) -> Ticks:

@@ -4,9 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import r2_score
+from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from fastens import BaggingClassifier, BaggingRegressor, Spans, cross_validate
+from fastens import (
+    BaggingClassifier,
+    BaggingRegressor,
+    RandomForestClassifier,
+    Spans,
+    cross_validate,
+)
 from tests.samples import fixed_spans, planted, random_walk
 from tests.toy_learners import Unweighted
 
@@ -67,6 +73,49 @@ def test_members_from_before_the_score_was_asked_for_score_nothing():
     model = BaggingClassifier(n_estimators=9, warm_start=True).fit(X, y, spans=spans)
     model.set_params(n_estimators=10, oob_score=True).fit(X, y, spans=spans)
     assert model.oob_coverage_ == pytest.approx(0.2)
+
+
+NOISE = np.random.default_rng(0).normal(size=(1000, 3))
+RARE = np.arange(1000) % 50 == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "weights"),
+    [
+        (RandomForestClassifier(20, class_weight="balanced"), None),
+        (RandomForestClassifier(20, class_weight={False: 1, True: 1e6}), None),
+        (RandomForestClassifier(20, class_weight="balanced"), 1.0 * (np.arange(1000) != 1)),
+        (BaggingClassifier(n_estimators=20), 1 + 19.0 * RARE),
+    ],
+)
+def test_rows_of_great_weight_are_scored_too(model, weights):
+    model.set_params(oob_score=balanced_accuracy_score, random_state=0).fit(NOISE, RARE, weights)
+    assert not np.isnan(model.oob_decision_function_[RARE]).any()
+    assert model.oob_score_ == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("options", [{}, {"bootstrap": False, "max_samples": 0.95}])
+def test_heavy_rows_sit_out_one_turn_in_five_and_keep_their_share(options):
+    weights = 1 + 48.0 * RARE  # Half of all the weight.
+    model = BaggingRegressor(Unweighted(), 10, oob_score=True, random_state=0, **options)
+    model.fit(NOISE, 1.0 * RARE, weights)
+    left_out = sum(~np.isin(np.flatnonzero(RARE), rows) for rows in model.estimators_samples_)
+    assert left_out.min() == 2
+    assert model.predict(NOISE[:1]) == pytest.approx(0.5, abs=0.03)
+
+
+def test_members_that_drew_every_heavy_row_give_no_score():
+    model = RandomForestClassifier(10, warm_start=True, random_state=0)
+    model.fit(NOISE, RARE, 1 + 49.0 * RARE).set_params(oob_score=True)
+    with pytest.warns(UserWarning, match="too few members held out the rows of most weight"):
+        assert np.isnan(model.fit(NOISE, RARE, 1 + 49.0 * RARE).oob_score_)
+
+
+def test_blocks_without_the_rare_class_do_not_raise_a_balanced_score():
+    y = np.isin(np.arange(1000), [250, 260, 770])
+    model = RandomForestClassifier(10, oob_score=balanced_accuracy_score, random_state=0)
+    model.fit(NOISE, y, spans=fixed_spans(1000, 1))
+    assert model.oob_score_ == pytest.approx(0.5, abs=0.01)
 
 
 def bagger(seed, **options):

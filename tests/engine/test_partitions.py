@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from fastens import BaggingClassifier, GaussianMixtureClassifier, cross_validate, use_dask
-from fastens._data.dask_collections import partitioned
+from fastens._data.door import indexable_rows
 from fastens._engine.cluster import waves
 from fastens.resampling.bags import BagPlan
 from tests.clusters import wait_until
@@ -110,7 +110,7 @@ def test_a_bag_that_outgrows_a_worker_is_refused(small_workers):
 
 
 def test_waves_cover_the_plan_and_keep_to_their_share():
-    lazy = partitioned(da.from_array(X, (700, 5)))
+    lazy = indexable_rows(da.from_array(X, (700, 5)))
     plan = BagPlan(range(30), 0, len(X), 100)
     workers = {"one": {"memory_limit": X[:250].nbytes / waves.WAVE_SHARE}}
     planned = list(waves.plan_waves(lazy, plan, workers))

@@ -13,7 +13,6 @@ from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
     MetaEstimatorMixin,
-    RegressorMixin,
     clone,
     is_classifier,
 )
@@ -29,6 +28,7 @@ from fastens._data.targets import encode_labels, regression_targets, shape_targe
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.runner import CHUNK_ROWS, map_row_chunks, run
+from fastens._engine.scored import Classifier, Regressor
 from fastens._kernels.median import weighted_medians
 from fastens.boosting.adaboost.reweighting import (
     Reweighting,
@@ -180,7 +180,7 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
         return inherit_input_tags(super().__sklearn_tags__(), self._base_estimator())
 
 
-class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
+class AdaBoostClassifier(Classifier, _AdaBoost):
     """Members fitted in turn to reweighted rows, that vote (SAMME, for any number of classes).
 
     Parameters
@@ -296,7 +296,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         return softmax(self._mean_votes(shares) / max(self.n_classes_ - 1, 1), axis=1)
 
 
-class AdaBoostRegressor(RegressorMixin, _AdaBoost):
+class AdaBoostRegressor(Regressor, _AdaBoost):
     """Members fitted in turn to reweighted rows, combined by weighted median (AdaBoost.R2).
 
     The parameters and attributes are those of `AdaBoostClassifier`. A member's error is the

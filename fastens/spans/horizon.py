@@ -1,0 +1,71 @@
+"""The starts and ends of labels that all look the same distance ahead."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastens._checks.limits import MAX_BAR_NUMBER
+from fastens._checks.order import level_of
+from fastens._checks.rows import refuse_rows
+from fastens._checks.scalars import check_int, is_int
+from fastens.spans.times import DURATIONS, MISSING, distinct, start_level, to_ticks
+
+
+def horizon_ends(times: Any, horizon: Any, bars: Any) -> tuple[pd.Index, pd.Index, Any]:
+    """The `start`, `end` and `bars` of `Spans.from_horizon`."""
+    columns = {"times": _start_times(times)} | ({} if bars is None else {"bars": bars})
+    clock, (ticks, *given) = to_ticks(**columns)
+    refuse_rows("times", ticks == MISSING, "is missing")
+    start = clock.times(ticks)
+    if not is_int(horizon):
+        if clock.unit is None:
+            raise TypeError(f"horizon must be a number of bars for integer times, got {horizon!r}")
+        end = start + _length(horizon)
+        refuse_rows("horizon", end < start, "must not be negative, but ends before the start")
+        return start, end, bars
+    n_bars = check_int("horizon", horizon, 0, MAX_BAR_NUMBER)
+    if not len(ticks) or (clock.unit is None and bars is None):
+        return start, start + n_bars if len(ticks) else start, bars
+    grid = given[0] if given else distinct(np.sort(ticks))
+    # A start between two bars counts its horizon from the bar before it.
+    last = np.searchsorted(grid, ticks, "right") - 1 + n_bars
+    refuse_rows("times", last < n_bars, "is before the first of bars", start)
+    ends = np.append(grid, MISSING)[np.minimum(last, len(grid))]
+    return start, clock.times(ends), clock.times(grid)
+
+
+def _start_times(times: Any) -> Any:
+    """A Series of times is read by its values, and any other pandas object by its index."""
+    if isinstance(times, pd.MultiIndex):
+        return start_level("times", times)
+    if not isinstance(times, pd.Series | pd.DataFrame):
+        return times
+    if isinstance(times, pd.Series) and level_of(pd.Index(times.iloc[:100])).kind == "time":
+        return times
+    index = times.index
+    if index.nlevels > 1 or level_of(index[:100]).kind == "time":
+        return start_level("times", index)
+    if isinstance(times, pd.Series):
+        return times
+    if index.name is None:
+        raise ValueError(
+            "times is a frame without a dated index level; pass its column of times instead"
+        )
+    return index
+
+
+def _length(horizon: Any) -> Any:
+    if isinstance(horizon, pd.DateOffset):
+        return horizon
+    if not isinstance(horizon, (str, *DURATIONS)):
+        raise TypeError(f"horizon must be a number of bars or a length of time, got {horizon!r}")
+    try:
+        if isinstance(horizon, str) and horizon.strip().isdigit():
+            raise ValueError("it has no unit")
+        length = pd.Timedelta(horizon)
+    except ValueError as error:
+        raise ValueError(f"horizon={horizon!r} is not a length of time: {error}") from error
+    if pd.isna(length):
+        raise ValueError("horizon is missing")
+    return length

@@ -15,10 +15,11 @@ from fastens.bagging.base import BaseBagging
 from fastens.bagging.tasks import BaggedClassification, BaggedRegression
 from fastens.io.forest_file import read_forest, write_forest
 from fastens.learners.learner import Ballot
-from fastens.learners.tree_learner import TreeCommittee, TreeLearner
+from fastens.learners.tree_learner import TreeLearner, TreeMembers
 from fastens.resampling.bags import Balance
 from fastens.tree.bins import MAX_BINS
 from fastens.tree.class_weights import weigh_classes
+from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.export import sklearn_forest
 from fastens.tree.features import check_features
@@ -33,7 +34,7 @@ _UNSUPPORTED = {"ccp_alpha": 0, "monotonic_cst": None, "categorical_features": N
 
 
 class _Forest(MultiOutputMixin, BaseBagging):
-    _committee: TreeCommittee
+    _committee: TreeMembers
     _tree_type: ClassVar[type[BaseTree]]
 
     n_features_in_: int
@@ -84,13 +85,18 @@ class _Forest(MultiOutputMixin, BaseBagging):
         totals = np.sum([tree.feature_importances_ for tree in self.estimators_], axis=0)
         return np.asarray(totals / (totals.sum() or 1.0))
 
+    @property
+    def ensemble_(self) -> TreeEnsemble:
+        """The trees as one ensemble, which predicts from checked features."""
+        check_is_fitted(self)
+        committee = self._current_committee()
+        assert isinstance(committee, TreeMembers)
+        return committee.ensemble
+
     @lazy_on_dask
     def apply(self, X: Any) -> NDArray[np.intp]:
         """The leaf that each row reaches in each tree, as a node number of its `tree_`."""
-        check_is_fitted(self)
-        committee = self._current_committee()
-        assert isinstance(committee, TreeCommittee)
-        return committee.nodes(check_features(self, X, reset=False), self.n_jobs)
+        return self.ensemble_.nodes(check_features(self, X, reset=False), self.n_jobs)
 
     def to_sklearn(self) -> Any:
         """A scikit-learn forest with the same predictions for float32 values of X.

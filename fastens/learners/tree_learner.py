@@ -10,19 +10,15 @@ from numpy.typing import NDArray
 
 from fastens._data.dataset import Dataset, take_rows
 from fastens._data.partitions import Partitioned
-from fastens._engine.runner import map_row_chunks
-from fastens._threads.pool import thread_count
 from fastens.learners.learner import Ballot
 from fastens.resampling.plan import Draw
-from fastens.tree.bins import Binned, bin_features, bin_partitions
+from fastens.tree.bins import Binned, bin_features
+from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.features import check_features
 from fastens.tree.grower import Grower, channel_numbers
-from fastens.tree.packed import PackedTrees
 from fastens.tree.rules import Rules, make_rules
-
-_THREAD_VISITS = 2**17  # Rows x trees that pay for starting a thread.
-_MAX_CHUNK_ROWS = 2**17
+from fastens.tree.structure import Tree
 
 
 class TreeLearner:
@@ -57,8 +53,6 @@ class TreeLearner:
         self._n_rows = len(data) if weights is None else int(np.count_nonzero(weights))
         self._rules(data.X.shape[1])  # Refuse bad parameters before the work starts.
         y = channel_numbers(data.y, self._n_classes) if self._n_classes else data.y
-        if isinstance(data.X, Partitioned):
-            return replace(data, X=bin_partitions(data.X, weights, self._tree.max_bins), y=y)
         return replace(data, X=bin_features(data.X, weights, self._tree.max_bins, n_jobs), y=y)
 
     def __call__(self, data: Dataset, draw: Draw) -> BaseTree:
@@ -79,35 +73,38 @@ class TreeLearner:
 
     def committee(
         self, members: Sequence[Any], features: Sequence[NDArray[np.intp] | None]
-    ) -> "TreeCommittee":
-        return TreeCommittee(list(members), list(features), self._ballot.hard)
+    ) -> "TreeMembers":
+        return TreeMembers(list(members), list(features), self._ballot.hard)
 
     def _rules(self, n_features: int) -> Rules:
         shape = self._n_rows, n_features
         return make_rules(self._tree, shape, self._n_classes, self._ballot.n_outputs)
 
 
-class TreeCommittee:
-    """Sends chunks of rows through all the trees at once."""
+class TreeMembers:
+    """Fitted tree estimators, which predict as one `TreeEnsemble`."""
 
     def __init__(
         self, members: list[Any], features: list[NDArray[np.intp] | None], hard: bool
     ) -> None:
-        self.members, self.hard = members, hard
-        self._packed = PackedTrees([member.structure_ for member in members], None, features, hard)
+        self.members, self.hard, self._features = members, hard, features
+        self._ensemble = self._join([member.structure_ for member in members])
+
+    @property
+    def ensemble(self) -> TreeEnsemble:
+        """The members' trees as they are now: a user may have refitted one in place."""
+        trees, ensemble = [member.structure_ for member in self.members], self._ensemble
+        if trees != ensemble.trees:
+            self._ensemble = ensemble = self._join(trees)
+        return ensemble
 
     def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
-        return self._in_chunks(self._packed.mean, X, n_jobs)
-
-    def nodes(self, X: Any, n_jobs: int | None) -> NDArray[np.intp]:
-        return self._in_chunks(self._packed.nodes, X, n_jobs)
+        return self.ensemble.predict(X, n_jobs)
 
     def held_out_sums(self, X: Any, held_out: NDArray[np.bool_]) -> NDArray[np.float64]:
-        return self._packed.sum(X, held_out)
+        return self.ensemble.sum(X, held_out)
 
-    def _in_chunks(self, function: Any, X: Any, n_jobs: int | None) -> NDArray[Any]:
-        """Chunks are large, to read each tree seldom. No row's result depends on its chunk."""
-        n_rows, threads = X.shape[0], thread_count(n_jobs)
-        n_chunks = threads * -(-n_rows // (threads * _MAX_CHUNK_ROWS))
-        chunk_rows = max(-(-n_rows // n_chunks), _THREAD_VISITS // len(self.members))
-        return map_row_chunks(function, X, n_jobs, chunk_rows, light=True)
+    def _join(self, trees: list[Tree]) -> TreeEnsemble:
+        if self.hard:
+            return TreeEnsemble.of_votes(trees, self._features)
+        return TreeEnsemble(trees, features=self._features, averages=True)

@@ -1,5 +1,6 @@
 """Single decision trees with scikit-learn's parameters."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +16,10 @@ from fastens._engine.fitting import atomic_fit
 from fastens._engine.lazy import lazy_on_dask
 from fastens.tree.bins import MAX_BINS, Binned, bin_features
 from fastens.tree.class_weights import weigh_classes
+from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.export import sklearn_estimator, sklearn_tree
 from fastens.tree.features import check_features
 from fastens.tree.grower import Grower, channel_numbers
-from fastens.tree.packed import PackedTrees
 from fastens.tree.rules import feature_count, make_rules
 from fastens.tree.structure import Tree
 
@@ -52,15 +53,18 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
         grower = Grower(bin_features(X, weights, self.max_bins), rules)
         self.structure_ = grower.grow(y, weights, seed=root_seed(self.random_state))
 
-    def _packed(self) -> PackedTrees:
-        views = self._fitted_tree().views
-        if "packed" not in views:
-            views["packed"] = PackedTrees([self.structure_])
-        packed: PackedTrees = views["packed"]
-        return packed
+    @property
+    def ensemble_(self) -> TreeEnsemble:
+        """The tree as an ensemble of one, which predicts from checked features."""
+        tree = self._fitted_tree()
+        if "ensemble" not in tree.views:
+            # It holds a copy, so that the tree and its view form no cycle that outlives them.
+            tree.views["ensemble"] = TreeEnsemble([replace(tree)])
+        ensemble: TreeEnsemble = tree.views["ensemble"]
+        return ensemble
 
     def _leaf_values(self, X: Any) -> NDArray[np.float64]:
-        return self._packed().sum(check_features(self, X, reset=False))
+        return self.ensemble_.sum(check_features(self, X, reset=False))
 
     def _fitted_tree(self) -> Tree:
         if not self.__sklearn_is_fitted__():
@@ -70,7 +74,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
     @lazy_on_dask
     def apply(self, X: Any) -> NDArray[np.intp]:
         """The leaf that each row reaches, as a node number of `tree_`."""
-        return self._packed().nodes(check_features(self, X, reset=False))[:, 0]
+        return self.ensemble_.nodes(check_features(self, X, reset=False))[:, 0]
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastens._checks.limits import MAX_TREE_TARGET
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.plant import fill_bag
 from fastens.tree.bins import Binned
-from fastens.tree.packed import PackedTrees
+from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.rules import Rules
 from fastens.tree.structure import Tree
 from fastens.tree.workspace import Workspace
@@ -69,12 +70,16 @@ class Grower:
         tree = room.harvest(whole, peak)
         if unit != 1:
             with np.errstate(over="ignore"):  # The variance of huge targets has no float.
-                tree.values, tree.variances = tree.values * unit, tree.variances * unit * unit
+                tree = replace(
+                    tree, values=tree.values * unit, variances=tree.variances * unit * unit
+                )
         if self._blurs:
-            tree.needs_float64 = bool(self._binned.bins.needs_float64[tree.features].any())
+            tree = replace(
+                tree, needs_float64=bool(self._binned.bins.needs_float64[tree.features].any())
+            )
         if leaves is not None and n < n_rows:
             others = np.flatnonzero(leaves < 0)
-            leaves[others] = PackedTrees([tree]).apply(self._binned.take_rows(others))[:, 0]
+            leaves[others] = TreeEnsemble([tree]).apply(self._binned.take_rows(others))[:, 0]
         return tree
 
     def _workspace(self, size: int) -> Workspace:

@@ -1,9 +1,8 @@
-"""Predicts with many trees at once."""
+"""Trees in the layout that predicts fastest, and the calls that send rows through them."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate, repeat
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,130 +10,228 @@ from numpy.typing import NDArray
 from fastens._data.dataset import take_rows
 from fastens._engine.runner import row_chunks
 from fastens._kernels.jit import kernel_array, on_cache_lines
+from fastens._kernels.tree import predict
+from fastens._kernels.tree.codes import encode_thresholds
 from fastens._kernels.tree.lanes import has_avx512
-from fastens._kernels.tree.pack import HEAD, MAX_TOPS, TOP, TOP_LEVELS, TOP_SLOTS, Forest, pack
-from fastens._kernels.tree.predict import BATCH, WORK_SHAPE, add_leaves
+from fastens._kernels.tree.pack import (
+    HEAD,
+    MAX_TOPS,
+    TOP,
+    TOP_LEVELS,
+    TOP_SLOTS,
+    Forest,
+    Payouts,
+    Splits,
+    pack,
+)
+from fastens._kernels.tree.predict import BATCH, WORK_SHAPE
+from fastens._kernels.tree.predict_row import add_row_leaves
 from fastens._threads.pool import raise_if_cancelled
-from fastens.tree.bins import Binned
+from fastens.tree.bins import Binned, Bins
 from fastens.tree.features import dense
 from fastens.tree.structure import Tree
 
 _EVERY_ROW = np.empty((0, 0), bool)
+_NO_PAYOUTS = Payouts(columns=np.empty(0, np.uint32), amounts=np.empty(0), rows=np.empty((0, 0)))
+_FEW_ROWS = 4
 _CHUNK_CELLS = 2**22  # Of X, copied at once if it is not C-ordered.
 _CHUNK_VISITS = 2**25  # Rows x trees between two looks for Ctrl-C.
 _CACHE_BYTES = 2**20  # Trees that stay in cache together while the rows stream past.
 _LINKS = 2**32  # Values that the low half of a packed node can take.
 
 
-class PackedTrees:
-    """Trees in the layout that predicts fastest, which is built on first use and never pickled.
+class Payout(NamedTuple):
+    """What one tree's leaves add."""
 
-    `values` may replace each tree's leaf values, `features` gives the column of X for each of a
-    tree's own (None is all), and `hard` gives each leaf's likeliest class a whole vote. X is a
-    checked matrix or a `Binned` one. Methods use one thread, and any number may call them.
+    columns: NDArray[Any]  # By leaf: the one column that it adds to, or -1 if it adds a row.
+    amounts: NDArray[np.float64] | None  # By leaf: what it adds to that column. None is all ones.
+    rows: NDArray[np.float64]  # One for each leaf that adds a row.
+
+
+class PackedTrees:
+    """A checked copy of some trees, so that no later change to them can reach a kernel.
+
+    `features` holds the column of X that each split of each tree reads. With `bins`, it predicts
+    from their codes and not from values. Any number of threads may use it at once.
     """
 
     def __init__(
         self,
         trees: Sequence[Tree],
-        values: Sequence[NDArray[np.float64]] | None = None,
-        features: Sequence[NDArray[np.intp] | None] | None = None,
-        hard: bool = False,
+        features: Sequence[NDArray[np.int32]],
+        payouts: Sequence[Payout],
+        width: int,
+        bins: Bins | None = None,
     ) -> None:
-        self.trees, self._values, self._features, self._hard = trees, values, features, hard
+        used = np.concatenate(features)
+        if used.min(initial=0) < 0:
+            raise ValueError("a tree's features are inconsistent")
+        self._n_features = int(used.max(initial=0)) + 1
+        if bins is not None:
+            self._check_width(len(bins.edges))
+        sizes = [len(tree.links) for tree in trees]
+        self._roots = np.array([0, *accumulate(sizes[:-1])])
+        self._payouts, entries = _join_payouts(payouts, width)
+        self._sets, set_starts = _join_sets(trees)
+        plain = bins is None and not len(self._sets)
+        self._forest = _empty_forest(sizes, (self._n_features - 1).bit_length() + 1, plain)
+        for index, tree in enumerate(trees):
+            links, depths = tree.checked_links()
+            splits = _splits(tree, links, features[index], entries[index], set_starts[index], bins)
+            pack(splits, depths, self._forest, index, self._roots[index])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PackedTrees, (self.trees, self._values, self._features, self._hard)
+    def add(self, X: Any, out: NDArray[np.float64], wanted: NDArray[np.bool_] | None) -> None:
+        """Add to `out` what each row's leaves pay. `wanted` (trees x rows) picks the terms."""
+        self._check_width(X.shape[1])
+        if len(out) > _FEW_ROWS or wanted is not None or not isinstance(X, np.ndarray):
+            self._visit(X, self._payouts, range(len(self._roots)), wanted, out)
+            return
+        forest, payouts = self._forest, self._payouts
+        add_row_leaves[X.dtype](
+            *(dense(X), self._roots, forest.nodes, forest.exact, forest.lefts, self._sets),
+            *(forest.bits, forest.entries, payouts.columns, payouts.amounts, payouts.rows),
+            *(np.empty((2, len(self._roots)), np.int64), out),
+        )
 
-    def sum(self, X: Any, wanted: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
-        """Each row's leaf values, added in tree order. `wanted` (trees x rows) picks the terms."""
-        return self._visit(X, self._forest, self._forest.values.shape[1], wanted)
+    def nodes(self, X: Any, trees: range) -> NDArray[np.intp]:
+        """The node that each row reaches in each of these trees."""
+        self._check_width(X.shape[1])
+        out = np.empty((X.shape[0], len(trees)))
+        self._visit(X, _NO_PAYOUTS, trees, None, out)
+        return out.astype(np.intp)
 
-    def mean(self, X: Any) -> NDArray[np.float64]:
-        """Each row's mean leaf values."""
-        sums = self.sum(X)
-        sums /= len(self.trees)
-        return sums
+    def _check_width(self, n_features: int) -> None:
+        if n_features < self._n_features:
+            raise ValueError(
+                f"X has {n_features} features, but a tree reads column {self._n_features - 1}"
+            )
 
-    def nodes(self, X: Any) -> NDArray[np.intp]:
-        """The node that each row reaches in each tree."""
-        forest = self._forest._replace(values=np.empty((0, 0)))
-        return self._visit(X, forest, len(self.trees), None).astype(np.intp)
-
-    def apply(self, X: Any) -> NDArray[np.intp]:
-        """The number of the leaf that each row reaches in each tree."""
-        leaves = self.nodes(X)
-        for column, tree in zip(leaves.T, self.trees, strict=True):
-            column[:] = ~tree.links[column]
-        return leaves
-
-    def _visit(self, X: Any, forest: Forest, width: int, wanted: Any) -> NDArray[np.float64]:
-        (n_rows, n_features), n_trees = X.shape, len(self.trees)
-        n_bytes = forest.nodes.nbytes + forest.value_rows.nbytes + forest.values.nbytes
-        n_groups = min(n_bytes // _CACHE_BYTES + 1, n_trees) if n_rows > BATCH else 1
-        groups = row_chunks(n_trees, -(-n_trees // n_groups))
-        transposes = wanted is None and n_rows >= 32 and n_features < 5 * groups[0].stop
-        empty = on_cache_lines if transposes else np.empty  # Only the tops load whole lines.
-        out, work = np.zeros((n_rows, width)), empty(WORK_SHAPE, np.uint32)
-        chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // n_trees))
+    def _visit(
+        self, X: Any, payouts: Payouts, trees: range, wanted: Any, out: NDArray[np.float64]
+    ) -> None:
+        (n_rows, n_features), forest = X.shape, self._forest
+        n_bytes = forest.nodes.nbytes + forest.entries.nbytes + payouts.rows.nbytes
+        in_groups = n_rows > BATCH and payouts is not _NO_PAYOUTS
+        group = -(-len(trees) // (n_bytes // _CACHE_BYTES + 1)) if in_groups else len(trees)
+        transposes = bool(forest.top_levels) and wanted is None
+        transposes = transposes and n_rows >= 32 and n_features < 5 * group
+        work = on_cache_lines(WORK_SHAPE, np.uint32)
+        chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // len(trees)))
         for rows in row_chunks(n_rows, chunk_rows):
             raise_if_cancelled()
-            part = take_rows(X, rows)
-            part = part.decode() if isinstance(part, Binned) else dense(part)
+            kernel, values, sets, columns = self._route(take_rows(X, rows), transposes)
             marks = _EVERY_ROW if wanted is None else kernel_array(wanted[:, rows], bool)
-            columns = empty((n_features * transposes, WORK_SHAPE[1]), part.dtype)
-            x = (columns if transposes else part).ravel()
-            for trees in groups:
-                add_leaves[x.dtype](
-                    part, x, forest, trees.start, trees.stop, marks, columns, work, out[rows]
-                )
-        return out
+            for first in trees[::group]:
+                some = first, min(first + group, trees.stop)
+                kernel(*values, forest, payouts, some, marks, sets, columns, work, out[rows])
 
-    @cached_property
-    def _forest(self) -> Forest:
-        sizes = [len(tree.links) for tree in self.trees]
-        features = [
-            tree.features if columns is None else columns[tree.features]
-            for tree, columns in zip(self.trees, self._features or repeat(None), strict=False)
-        ]
-        bits = int(np.concatenate(features).max(initial=0)).bit_length() + 1
-        lefts = np.empty(0 if max(sizes) << bits <= _LINKS else sum(sizes), np.uint32)
-        pures, tables = zip(*map(self._leaf_table, range(len(self.trees))), strict=True)
-        # Leaves of one class share a row, or fully grown trees would need one each.
-        n_pure = n_values = max(int(pure.max()) for pure in pures) + 1
-        values = np.concatenate([np.eye(n_pure, tables[0].shape[1]), *tables])
-        by_node = (np.empty(sum(sizes), dtype) for dtype in (np.uint64, float, np.uint32))
-        # Testing all 56 splits of levels four to six beats three steps only with wide vectors.
-        levels, most_tops = (2 * TOP_LEVELS, MAX_TOPS) if has_avx512() else (TOP_LEVELS, 1)
-        n_tops = min(max(sizes) // 2, most_tops)  # Each has a split of its own.
-        by_tree = np.empty(len(sizes), HEAD), np.zeros((len(sizes), n_tops, TOP_SLOTS), TOP)
-        roots = [0, *accumulate(sizes)]
-        forest = Forest._make(
-            [*by_tree, *by_node, lefts, kernel_array(values, float), n_pure, bits, levels]
-        )
-        for index, (tree, pure) in enumerate(zip(self.trees, pures, strict=True)):
-            pack(
-                tree.links.astype(np.int32),
-                features[index].astype(np.int32),
-                kernel_array(tree.thresholds, np.float64),
-                tree.missing_left,
-                tree.n_rows.astype(np.int64),
-                np.where(pure < 0, np.cumsum(pure < 0) + (n_values - 1), pure),
-                forest,
-                index,
-                roots[index],
-            )
-            n_values += len(tables[index])
-        return forest
+    def _route(self, X: Any, transposes: bool) -> tuple[Any, tuple[Any, ...], Any, Any]:
+        """The kernel for a chunk of X, its first three arguments, and its sets and columns."""
+        if isinstance(X, Binned):
+            codes = kernel_array(X.codes, np.uint16)
+            values = codes.T, codes.ravel(), (1, codes.shape[1])
+            return predict.add_leaves_from_codes, values, self._sets, None
+        X = dense(X)
+        if transposes:
+            columns = on_cache_lines((X.shape[1], WORK_SHAPE[1]), X.dtype)
+            values = X, columns.ravel(), (1, WORK_SHAPE[1])
+            return predict.add_leaves[X.dtype], values, None, columns
+        values = X, X.ravel(), (X.shape[1], 1)
+        if len(self._sets):
+            return predict.add_leaves_with_sets[X.dtype], values, self._sets, None
+        return predict.add_leaves[X.dtype], values, None, np.empty((0, 0), X.dtype)
 
-    def _leaf_table(self, index: int) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        """A tree's `pure` and the values of its other leaves."""
-        tree = self.trees[index]
-        if self._values is not None:
-            return np.full(tree.n_leaves, -1), self._values[index]
-        values = tree.mixed_values()
-        if self._hard:
-            outputs = np.split(values, np.cumsum(tree.n_classes)[:-1], axis=1)
-            votes = [s.argmax(axis=1)[:, None] == np.arange(s.shape[1]) for s in outputs]
-            values = np.hstack(votes, dtype=np.float64)
-        return tree.pure, values
+
+def _empty_forest(sizes: list[int], bits: int, has_tops: bool) -> Forest:
+    # Testing all 56 splits of levels four to six beats three steps only with wide vectors.
+    levels, most_tops = (2 * TOP_LEVELS, MAX_TOPS) if has_avx512() else (TOP_LEVELS, 1)
+    n_tops = min(max(sizes) // 2, most_tops) * has_tops  # Each has a split of its own.
+    return Forest(
+        heads=np.empty(len(sizes), HEAD),
+        tops=np.zeros((len(sizes), n_tops, TOP_SLOTS), TOP),
+        nodes=np.empty(sum(sizes), np.uint64),
+        exact=np.empty(sum(sizes)),
+        entries=np.zeros(sum(sizes), np.uint32),
+        lefts=np.empty(0 if max(sizes) << bits <= _LINKS else sum(sizes), np.uint32),
+        bits=bits,
+        top_levels=levels * has_tops,
+    )
+
+
+def _splits(
+    tree: Tree,
+    links: NDArray[np.int32],
+    features: NDArray[np.int32],
+    entries: NDArray[np.int64],
+    set_starts: NDArray[np.int64],
+    bins: Bins | None,
+) -> Splits:
+    exact, n_splits = tree.thresholds.astype(np.float64), len(links) // 2
+    by_split = features.shape, exact.shape, tree.missing_left.shape
+    if {*by_split} != {(n_splits,)} or {entries.shape, tree.n_rows.shape} != {(n_splits + 1,)}:
+        raise ValueError("the lengths of a tree's arrays are inconsistent")
+    if bins is not None:
+        encode_thresholds(bins.ruler, features, exact)
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(np.float32)
+    exact[np.isnan(exact)] = set_starts
+    return Splits(
+        links=links,
+        features=features,
+        rounded=rounded,
+        exact=exact,
+        missing_left=tree.missing_left.astype(bool),
+        n_rows=tree.n_rows.astype(np.int64),
+        entries=entries,
+    )
+
+
+def _join_payouts(payouts: Sequence[Payout], width: int) -> tuple[Payouts, list[NDArray[np.int64]]]:
+    """All the trees' payouts, and each leaf's entry among them.
+
+    Leaves that add a one to the same column share an entry, or grown trees would need one a leaf.
+    """
+    columns = np.concatenate([payout.columns for payout in payouts], dtype=np.int64)
+    rows = np.concatenate([payout.rows for payout in payouts], dtype=np.float64)
+    adds_row = columns < 0
+    if columns.max() >= width or rows.shape != (np.count_nonzero(adds_row), width):
+        raise ValueError(f"the leaves of every tree must have values for {width} columns")
+    stops = list(accumulate(len(payout.columns) for payout in payouts))
+    if payouts[0].amounts is None:
+        entries, columns = columns, np.arange(width)
+        amounts = np.ones(width)
+    else:
+        entries = np.arange(len(columns))
+        amounts = np.concatenate([payout.amounts for payout in payouts], dtype=np.float64)
+        columns, amounts = np.maximum(columns, 0), amounts.reshape(len(columns))
+    entries[adds_row] = np.arange(len(columns), len(columns) + len(rows))
+    if width <= 2:  # A whole row is then added as fast as one amount, and without a branch.
+        singles = np.where(columns[:, None] == np.arange(width), amounts[:, None], 0.0)
+        rows, columns, amounts = np.concatenate([singles, rows]), columns[:0], amounts[:0]
+    joined = Payouts(
+        columns=columns.astype(np.uint32), amounts=amounts, rows=kernel_array(rows, float)
+    )
+    return joined, np.split(entries, stops[:-1])
+
+
+def _join_sets(trees: Sequence[Tree]) -> tuple[NDArray[np.int32], list[NDArray[np.int64]]]:
+    """The sets of all categorical splits, as `step.py` reads them, and where each tree's start."""
+    counts = np.concatenate([tree.level_counts for tree in trees], dtype=np.int64)
+    levels = np.concatenate([tree.levels for tree in trees], dtype=np.int64)
+    if not len(counts):
+        return np.empty(0, np.int32), [counts] * len(trees)
+    if counts.min() < 0 or counts.sum() != len(levels) or (levels >> 16).any():
+        raise ValueError("a tree's levels are inconsistent")
+    owners = np.arange(len(counts)).repeat(counts)
+    n_masks = np.zeros(len(counts), np.int64)
+    np.maximum.at(n_masks, owners, (levels >> 5) + 1)
+    masked = n_masks <= 4 * counts + 8  # Masks are faster, but a few of many levels need many.
+    sizes = np.where(masked, n_masks, counts)
+    starts = np.cumsum(sizes + 1) - sizes - 1
+    sets = np.zeros(starts[-1] + sizes[-1] + 1, np.int64)
+    sets[starts] = np.where(masked, sizes, -sizes)
+    places = np.arange(len(levels)) - (np.cumsum(counts) - counts)[owners]
+    places = starts[owners] + 1 + np.where(masked[owners], levels >> 5, places)
+    np.bitwise_or.at(sets, places, np.where(masked[owners], 1 << (levels & 31), levels))
+    stops = list(accumulate(len(tree.level_counts) for tree in trees))
+    return sets.astype(np.int32), np.split(starts, stops[:-1])

@@ -1,24 +1,32 @@
 """One fitted tree, as small arrays that depend on neither the bins nor the training data."""
 
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastens._kernels.tree.nodes import sum_upward
+from fastens._kernels.tree.pack import measure_depths
+from fastens._threads.forks import cached_property
 
 
-@dataclass(eq=False)
+def _no_levels() -> NDArray[np.uint16]:
+    return np.empty(0, np.uint16)
+
+
+@dataclass(frozen=True, eq=False)
 class Tree:
     """Node 0 is the root, and split k has the children 2k + 1 (left) and 2k + 2.
 
-    Arrays of whole numbers have the narrowest dtype that holds them.
+    A numeric split sends values up to its threshold left. A categorical split has a threshold of
+    NaN, and sends the levels that it lists left and all others right. Missing values go by
+    `missing_left` in both. Arrays of whole numbers may have any integer dtype. The arrays become
+    read-only; `dataclasses.replace` makes a tree with others.
     """
 
     links: NDArray[Any]  # Each node's split number, or ~ its leaf number.
-    features: NDArray[Any]  # By split. Values up to the threshold go left.
+    features: NDArray[Any]  # By split.
     thresholds: NDArray[np.float64]
     missing_left: NDArray[np.bool_]
     n_rows: NDArray[Any]  # By leaf.
@@ -26,12 +34,20 @@ class Tree:
     pure: NDArray[Any]  # The leaf's only class, or -1 if it has the next row of `values`.
     values: NDArray[Any]  # A column an output (means), or a class of an output (weights).
     variances: NDArray[Any]  # By leaf, summed over the outputs; empty for classes.
-    n_classes: tuple[int, ...]  # By output; empty for regression.
-    entropy: bool
-    needs_float64: bool  # Whether it splits a feature that float32 would blur.
+    n_classes: tuple[int, ...] = ()  # By output; empty for regression.
+    entropy: bool = False
+    needs_float64: bool = False  # Whether it splits a feature that float32 would blur.
+    # How many levels each categorical split lists, and those levels: sorted, split after split.
+    level_counts: NDArray[Any] = field(default_factory=_no_levels)
+    levels: NDArray[Any] = field(default_factory=_no_levels)
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, tuple(getattr(self, field.name) for field in fields(self))
+        return Tree, tuple(getattr(self, each.name) for each in fields(self))
 
     @cached_property
     def views(self) -> dict[str, Any]:
@@ -60,9 +76,24 @@ class Tree:
         values[self.pure < 0] = self.mixed_values()
         return values
 
+    def likeliest(self) -> NDArray[np.intp]:
+        """Each leaf's likeliest class of each output. A tie goes to the first."""
+        outputs = np.split(self.values, np.cumsum(self.n_classes)[:-1], axis=1)
+        classes = self.pure.astype(np.intp)[:, None].repeat(len(outputs), axis=1)
+        classes[self.pure < 0] = np.column_stack([each.argmax(axis=1) for each in outputs])
+        return classes
+
+    def checked_links(self) -> tuple[NDArray[np.int32], NDArray[np.uint32]]:
+        """A copy of the links that is safe for kernels, and each node's depth."""
+        links = self.links.astype(np.int32).ravel()
+        depths = np.zeros(len(links), np.uint32)
+        if not measure_depths(links, depths):
+            raise ValueError("a tree's links are inconsistent")
+        return links, depths
+
     def sum_below(self, by_node: NDArray[np.float64]) -> NDArray[np.float64]:
         """Add to each node's entry, in place, those of all the nodes below it."""
-        sum_upward(self.links.astype(np.int32), by_node.reshape(len(by_node), -1))
+        sum_upward(self.links.astype(np.int32), by_node.reshape(len(self.links), -1))
         return by_node
 
     def node_sums(self, by_leaf: NDArray[Any]) -> NDArray[np.float64]:
@@ -99,8 +130,4 @@ class Tree:
         return totals / (totals.sum() or 1.0)
 
     def depth(self) -> int:
-        links = self.links.astype(np.intp)
-        level, depth = links[:1], 0
-        while len(splits := level[level >= 0]):
-            level, depth = links[np.r_[2 * splits + 1, 2 * splits + 2]], depth + 1
-        return depth
+        return int(self.checked_links()[1].max())

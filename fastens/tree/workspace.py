@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel_array, on_cache_lines
 from fastens._kernels.tree import layout
-from fastens._kernels.tree.binning import N_CODES
+from fastens._kernels.tree.codes import N_BINS as N_CODES
 from fastens._kernels.tree.grow import grow
 from fastens._kernels.tree.plant import plant
 from fastens._kernels.tree.sums import HISTOGRAM
@@ -33,15 +33,15 @@ class Workspace:
         self.size = size
         self._rules, (self._n_rows, self._n_features) = rules, binned.shape
         self._settings, self._progress = np.zeros(1, layout.RULES), np.zeros(1, layout.PROGRESS)
-        self._sort_below = _sort_below(rules, binned.bins.n_codes)
+        self._sort_below = _sort_below(rules, binned.bins.n_bins)
         self._copies = rules.n_outputs == 1 and not rules.best_first
         places = size + self._n_spare(size)
         self.bag = layout.Bag(np.empty(places, np.uint32), np.empty(places), np.empty(places))
         self._scratch = self._make_scratch()
         self._table = (
-            _read_only(binned.codes, np.uint8),
+            _read_only(binned.codes >> 8, np.uint8),
             _read_only(self._scratch.copies, np.uint8),
-            _read_only(binned.bins.n_codes, np.int64),
+            _read_only(binned.bins.n_bins, np.int64),
             _read_only(binned.bins.edges, np.float64),
             _read_only(binned.bins.medians, np.float64),
         )

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastens import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree import workspace
 from fastens.tree.bins import bin_features
-from fastens.tree.packed import PackedTrees
+from fastens.tree.ensemble import TreeEnsemble
 from tests.naive import trees as naive
 
 TASKS = {
@@ -113,7 +113,7 @@ def test_a_tree_depends_on_its_rows_and_not_on_their_positions(task):
     part = model.grower(binned.take_rows(rows), n_classes).grow(y[rows], weights[rows], seed=3)
     for name in "links", "features", "thresholds", "missing_left", "values":
         assert_array_equal(getattr(whole, name), getattr(part, name))
-    reached = PackedTrees([whole]).apply(X[rows])[:, 0]
+    reached = TreeEnsemble([whole]).apply(X[rows])[:, 0]
     assert_array_equal(np.bincount(reached), whole.n_rows)
 
 
@@ -124,7 +124,7 @@ def test_growing_reports_the_leaf_of_every_row():
     tree = (
         tree_for("regression", max_depth=4).grower(bin_features(X)).grow(y, weights, leaves=leaves)
     )
-    assert_array_equal(leaves, PackedTrees([tree]).apply(X)[:, 0])
+    assert_array_equal(leaves, TreeEnsemble([tree]).apply(X)[:, 0])
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1, 1e9), (1e-200, 0), (1e200, 0)])

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from fastens import RandomForestClassifier
 from fastens.tree import packed
 from fastens.tree.bins import bin_features
-from fastens.tree.packed import PackedTrees
+from fastens.tree.ensemble import TreeEnsemble
 from tests.naive import trees as naive
 
 
@@ -39,7 +39,7 @@ def test_rows_reach_the_right_leaves_even_beside_a_threshold(
     near = np.r_[near, np.nextafter(near, np.inf), np.nextafter(near, -np.inf), np.finfo(dtype).max]
     X = np.r_[X.astype(dtype), np.random.default_rng(0).choice(near.astype(dtype), (1000, 4))]
     expected = np.column_stack([naive.leaves(member.tree_, X) for member in members])
-    trees = PackedTrees([member.structure_ for member in members])
+    trees = TreeEnsemble([member.structure_ for member in members])
     assert_array_equal(trees.nodes(X), expected)
     assert_array_equal(trees.nodes(X[-3:]), expected[-3:])
 
@@ -47,14 +47,14 @@ def test_rows_reach_the_right_leaves_even_beside_a_threshold(
 @pytest.mark.parametrize("n_classes", [1, 2, 5, 6])
 def test_sums_add_the_wanted_leaves_in_tree_order(n_classes):
     X, members = fitted(n_classes, min_samples_split=4)
-    trees = PackedTrees([member.structure_ for member in members])
+    trees = TreeEnsemble([member.structure_ for member in members])
     terms = np.array(
         [t.leaf_values()[at] for t, at in zip(trees.trees, trees.apply(X).T, strict=True)]
     )
     wanted = np.random.default_rng(0).random(terms.shape[:2]) < 0.4
     assert_array_equal(trees.sum(X), sum(terms))
     assert_array_equal(trees.sum(X, wanted), sum(terms * wanted[..., None]))
-    assert_array_equal(trees.sum(bin_features(X)), sum(terms))
+    assert_array_equal(trees.sum(bin_features(X, max_bins=255)), sum(terms))
 
 
 def test_predicting_does_not_enlarge_the_pickle():
@@ -73,7 +73,7 @@ def test_every_memory_layout_reaches_the_same_leaves(dtype, n_features, n_rows):
     X[rng.random(X.shape) < 0.1] = np.nan
     members = RandomForestClassifier(4, random_state=0).fit(X, rng.integers(2, size=n_rows))
     expected = np.column_stack([naive.leaves(member.tree_, X) for member in members])
-    trees = PackedTrees([member.structure_ for member in members])
+    trees = TreeEnsemble([member.structure_ for member in members])
     for order in "CF":
         taller, wider = (np.asarray(X.repeat(2, axis), order=order) for axis in (0, 1))
         backward = np.asarray(X[::-1, ::-1], order=order)[::-1, ::-1]

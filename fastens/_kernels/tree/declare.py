@@ -6,10 +6,12 @@ So none of them allocates.
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
-from numba import float32, float64
+from numba import float32, float64, from_dtype, types
+from numba.extending import intrinsic
 
-from fastens._kernels.jit import Kernel, kernel, subroutine
+from fastens._kernels.jit import Kernel, kernel, subroutine, writes
 
 routine = subroutine(_nrt=False)
 inlined = subroutine(_nrt=False, forceinline=True)
@@ -25,3 +27,26 @@ def for_each_float(
         np.dtype(real.name): kernel(*signature(real), _nrt=False)(function)
         for real in (float32, float64)
     }
+
+
+def compiled_as(emitter: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Decorate the plain Python form of an operation whose vector code `emitter` writes.
+
+    The plain form says what the operation does, and runs under `NUMBA_DISABLE_JIT=1`.
+    """
+    return lambda plain: plain if numba.config.DISABLE_JIT else intrinsic(emitter)
+
+
+def record(**fields: type) -> np.dtype:
+    """The dtype of a record that Python and kernels both read and write by field name."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def records(dtype: np.dtype, ndim: int = 1) -> types.Array:
+    """The type of a kernel's array of such records."""
+    return writes(from_dtype(dtype), ndim)
+
+
+def named(kind: type, **field_types: types.Type) -> types.NamedTuple:
+    """The type of a kernel's argument of this `NamedTuple` class, given by field name."""
+    return types.NamedTuple([field_types[name] for name in kind._fields], kind)  # type: ignore[attr-defined]

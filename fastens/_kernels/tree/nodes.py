@@ -10,7 +10,7 @@ from fastens._kernels.jit import kernel, reads, writes
 def sum_upward(links: NDArray, sums: NDArray) -> None:
     """Add to each inner node's row those of its children. Children follow their parents."""
     for node in range(len(links) - 1, -1, -1):
-        left = 2 * links[node] + 1
-        if left > 0:
+        left = 2 * int(links[node]) + 1
+        if 0 < left < len(links) - 1:
             for column in range(sums.shape[1]):
                 sums[node, column] += sums[left, column] + sums[left + 1, column]

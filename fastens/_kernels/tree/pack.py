@@ -7,67 +7,113 @@ step down has no branch and may overshoot.
 from typing import NamedTuple
 
 import numpy as np
-from numba import boolean, float64, int32, int64, types, uint32, uint64
+from numba import boolean, float32, float64, int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, writes
-from fastens._kernels.tree.declare import routine
-from fastens._kernels.tree.layout import record, records
+from fastens._kernels.tree.declare import named, pasted, record, records
 from fastens._kernels.tree.predict_vectors import TOP_SPLITS
 
 TOP_LEVELS = 3
 MAX_TOPS = TOP_SPLITS + 2  # The root's, and one at each of its exits.
 TOP_SLOTS = 2 * TOP_SPLITS + 1
 
-HEAD = record(i8="root mean_depth depth n_tops")
+HEAD = record(
+    root=np.int64,  # Where the tree's nodes start.
+    mean_depth=np.int64,  # The steps that every row takes before those that have arrived stop.
+    depth=np.int64,
+    n_tops=np.int64,
+)
 # A top is three full levels of splits and then their exits. A row goes from slot k to 2k + 1 if
 # sign * x >= least, which NaN never is, and otherwise to 2k + 2.
-TOP = record(u4="node feature", f4="sign_float32 least_float32", f8="sign_float64 least_float64")
+TOP = record(
+    node=np.uint32,
+    feature=np.uint32,
+    sign_float32=np.float32,
+    least_float32=np.float32,
+    sign_float64=np.float64,
+    least_float64=np.float64,
+)
 
 
 class Forest(NamedTuple):
-    """Trees end to end. Node numbers count from each tree's root.
+    """The splits of many trees, end to end. Node numbers count from each tree's root.
 
-    A node is one word, so that deep trees stay in cache. Its high half is a float32 threshold.
-    The low half is the left child and then, in `bits` bits, whether NaN goes right and the feature.
+    A node is one word, so that deep trees stay in cache. Its high half is a float32 threshold,
+    which is NaN for a categorical split. The low half is the left child and then, in `bits` bits,
+    whether missing values go right and the feature.
     """
 
     heads: NDArray[np.void]
     tops: NDArray[np.void]  # (trees, tops, slots): the first `top_levels` levels again.
     nodes: NDArray[np.uint64]
-    thresholds: NDArray[np.float64]  # Exact, for values that tie in float32.
-    value_rows: NDArray[np.uint32]  # Each leaf node's row of `values`.
+    exact: NDArray[np.float64]  # For values that tie in float32; or where a set of levels starts.
+    entries: NDArray[np.uint32]  # Each leaf node's entry in the `Payouts`.
     lefts: NDArray[np.uint32]  # Empty, unless the left children do not fit in the nodes.
-    values: NDArray[np.float64]
-    n_pure: int  # The first rows of `values` are those of an identity matrix.
     bits: int
-    top_levels: int  # `TOP_LEVELS`, or twice as many with tops at the root's exits.
+    top_levels: int  # 0, `TOP_LEVELS`, or twice as many with tops at the root's exits.
 
 
-_BY_TREE = records(HEAD), records(TOP, 3)
-_BY_NODE = writes(uint64), writes(float64), writes(uint32), writes(uint32)
-FOREST = types.NamedTuple((*_BY_TREE, *_BY_NODE, writes(float64, 2), *[int64] * 3), Forest)
-_TREE = reads(int32), reads(int32), reads(float64), reads(boolean), reads(int64), reads(int64)
+class Payouts(NamedTuple):
+    """What leaves add. The first entries add one amount to one column, and the rest a whole row."""
+
+    columns: NDArray[np.uint32]
+    amounts: NDArray[np.float64]
+    rows: NDArray[np.float64]
 
 
-@routine
-def _fill_top(
-    links: NDArray, features: NDArray, thresholds: NDArray, missing_left: NDArray, top: NDArray
-) -> None:
+class Splits(NamedTuple):
+    """One tree, as `pack` takes it. `tree.structure.Tree` explains most of the fields."""
+
+    links: NDArray[np.int32]
+    features: NDArray[np.int32]
+    rounded: NDArray[np.float32]  # The thresholds.
+    exact: NDArray[np.float64]  # As in `Forest`.
+    missing_left: NDArray[np.bool_]
+    n_rows: NDArray[np.int64]
+    entries: NDArray[np.int64]  # By leaf.
+
+
+FOREST = named(
+    Forest,
+    heads=records(HEAD),
+    tops=records(TOP, 3),
+    nodes=writes(uint64),
+    exact=writes(float64),
+    entries=writes(uint32),
+    lefts=writes(uint32),
+    bits=int64,
+    top_levels=int64,
+)
+PAYOUTS = named(Payouts, columns=writes(uint32), amounts=writes(float64), rows=writes(float64, 2))
+_SPLITS = named(
+    Splits,
+    links=writes(int32),
+    features=writes(int32),
+    rounded=writes(float32),
+    exact=writes(float64),
+    missing_left=writes(boolean),
+    n_rows=writes(int64),
+    entries=writes(int64),
+)
+
+
+@pasted
+def _fill_top(tree: Splits, top: NDArray) -> None:
     """Fill the slots below `top[0].node`. Both ways from a leaf lead to itself."""
     for k in range(TOP_SPLITS):
         slot, passed, failed = top[k], top[2 * k + 1], top[2 * k + 2]
-        link = links[slot.node]
+        link = tree.links[slot.node]
         if link < 0:
             passed.node = failed.node = slot.node
             continue
-        double, single = thresholds[link], np.float32(thresholds[link])
+        double, single = tree.exact[link], tree.rounded[link]
         if single > double:
             single = np.nextafter(single, np.float32(-np.inf))
-        slot.feature = features[link]
-        if missing_left[link]:
+        slot.feature = tree.features[link]
+        if tree.missing_left[link]:
             passed.node, failed.node = 2 * link + 2, 2 * link + 1
-            slot.sign_float32 = slot.sign_float64 = 1
+            slot.sign_float32 = slot.sign_float64 = 1 if double < np.inf else np.nan
             slot.least_float32 = np.nextafter(single, np.float32(np.inf))
             slot.least_float64 = np.nextafter(double, np.inf)
         else:
@@ -76,41 +122,49 @@ def _fill_top(
             slot.least_float32, slot.least_float64 = -single, -double
 
 
-@kernel(*_TREE, FOREST, int64, int64, _nrt=False)
-def pack(
-    links: NDArray,
-    features: NDArray,
-    thresholds: NDArray,
-    missing_left: NDArray,
-    n_rows: NDArray,
-    value_rows: NDArray,
-    forest: Forest,
-    tree: int,
-    root: int,
-) -> None:
-    """Write one tree into `forest`, from node `root` on. Its tops start as zeros."""
-    head = forest.heads[tree]
-    depths = forest.value_rows[root:]  # Until a leaf's turn comes.
-    head.root = root
-    depths[0] = head.depth = head.n_tops = steps = rows = 0
+@kernel(reads(int32), writes(uint32), _nrt=False)
+def measure_depths(links: NDArray, depths: NDArray) -> bool:
+    """Fill `depths`, which starts as zeros. Returns whether the links form one whole tree.
+
+    Only then do all paths end at a leaf, which every other kernel takes on trust.
+    """
+    n_splits = len(links) // 2
     for number in range(len(links)):
-        link, at, depth = links[number], root + number, depths[number]
+        link = np.int64(links[number])
+        if not -n_splits - 1 <= link < n_splits or (number > 0 and depths[number] == 0):
+            return False
         if link >= 0:
-            left, threshold = 2 * link + 1, thresholds[link]
-            rule = (not missing_left[link]) << (forest.bits - 1) | features[link]
-            depths[left] = depths[left + 1] = depth + 1
+            left = 2 * link + 1
+            if left <= number or depths[left]:
+                return False
+            depths[left] = depths[left + 1] = depths[number] + 1
+    return len(links) % 2 == 1
+
+
+@kernel(_SPLITS, reads(uint32), FOREST, int64, int64, _nrt=False)
+def pack(tree: Splits, depths: NDArray, forest: Forest, index: int, root: int) -> None:
+    """Write tree number `index` into `forest`, from node `root` on. Its tops start as zeros."""
+    head = forest.heads[index]
+    head.root = root
+    head.depth = head.n_tops = steps = rows = 0
+    for number in range(len(tree.links)):
+        link, at, depth = np.int64(tree.links[number]), root + number, np.int64(depths[number])
+        if link >= 0:
+            left, rounded, exact = 2 * link + 1, tree.rounded[link], tree.exact[link]
+            rule = (not tree.missing_left[link]) << (forest.bits - 1) | tree.features[link]
             if depth < forest.top_levels and depth % TOP_LEVELS == 0:
-                top = forest.tops[tree, head.n_tops]
+                top = forest.tops[index, head.n_tops]
                 top[0].node = number
-                _fill_top(links, features, thresholds, missing_left, top)
+                _fill_top(tree, top)
                 head.n_tops += 1
         else:
-            left, threshold, rule = number, np.inf, 0
-            forest.value_rows[at] = value_rows[~link]
+            left, rounded, exact, rule = number, np.float32(np.inf), np.inf, 0
+            forest.entries[at] = tree.entries[~link]
             head.depth = max(head.depth, depth)
-            steps, rows = steps + depth * n_rows[~link], rows + n_rows[~link]
+            steps, rows = steps + depth * tree.n_rows[~link], rows + tree.n_rows[~link]
         if len(forest.lefts):
             forest.lefts[at], left = left, 0
-        high = np.int64(np.float32(threshold).view(np.uint32))
-        forest.nodes[at], forest.thresholds[at] = high << 32 | left << forest.bits | rule, threshold
-    head.mean_depth = min(max(steps // rows + 1, forest.top_levels), head.depth)
+        high = np.uint64(np.float32(rounded).view(np.uint32)) << np.uint64(32)
+        forest.nodes[at] = high | np.uint64(left << forest.bits | np.int64(rule))
+        forest.exact[at] = exact
+    head.mean_depth = min(max(steps // max(rows, 1) + 1, forest.top_levels), head.depth)

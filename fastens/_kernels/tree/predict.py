@@ -2,16 +2,19 @@
 
 A batch of rows takes each step together, which hides the latency of the loads; taking each row
 several steps at a time was half as fast. Each row of a batch has a lane in the work array.
+
+`sets` holds the levels of categorical splits. Where it is None, X holds plain numbers and the
+lanes step in vectors. Numba then compiles nothing that handles sets, and the other way round.
 """
 
 import numpy as np
-from numba import boolean, float64, int64, uint32
+from numba import boolean, float64, int32, int64, types, uint16, uint32
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import CACHE_LINE, reads, writes
-from fastens._kernels.tree.declare import for_each_float, inlined, routine
-from fastens._kernels.tree.pack import FOREST, Forest
+from fastens._kernels.jit import CACHE_LINE, kernel, reads, writes
+from fastens._kernels.tree.declare import for_each_float, pasted, routine
+from fastens._kernels.tree.pack import FOREST, PAYOUTS, Forest, Payouts
 from fastens._kernels.tree.predict_vectors import (
     ROW_LANES,
     TILE,
@@ -21,9 +24,12 @@ from fastens._kernels.tree.predict_vectors import (
     pass_top,
     step_down,
 )
+from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
 BATCH = 256
 WORK_SHAPE = 5, BATCH + 2 * ROW_LANES
+# The rows of the work array. For each lane: its row of the batch, the leaf that it has reached, the
+# node that it is at, its row's offset in x, and its first place once arrivals have been dropped.
 _CHOSEN, _REACHED, _AT, _OFFSET, _LANE = range(5)
 _LATER_STEPS = 4
 _FEATURES_A_TREE = 64  # In wider rows, the trees leave most cache lines unread.
@@ -39,49 +45,50 @@ def _pass_tops(columns: NDArray, tops: NDArray, ats: NDArray, n: int) -> None:
 
 @routine
 def _advance(
-    x: NDArray, stride: int, forest: Forest, root: int, work: NDArray, n: int, steps: int
+    x: NDArray,
+    stride: int,
+    forest: Forest,
+    sets: NDArray | None,
+    columns: NDArray | None,
+    root: int,
+    work: NDArray,
+    n: int,
+    steps: int,
 ) -> None:
     """Move each of n lanes down by `steps` levels. A lane's row starts at its offset in x."""
-    nodes, exact, lefts = forest.nodes[root:], forest.thresholds[root:], forest.lefts[root:]
-    sizes = np.int32(forest.bits), np.int32(stride)
+    nodes, exact, lefts = forest.nodes[root:], forest.exact[root:], forest.lefts[root:]
+    ats, offsets, bits = work[_AT], work[_OFFSET], forest.bits
     for _ in range(steps):
-        for lane in range(0, n, ROW_LANES):
-            step_down(x, nodes, exact, lefts, work[_AT], work[_OFFSET], lane, sizes)
+        if columns is not None:
+            for lane in range(0, n, ROW_LANES):
+                sizes = np.int32(bits), np.int32(stride)
+                step_down(x, nodes, exact, lefts, ats, offsets, lane, sizes)
+        if sets is not None:
+            for lane in range(n):
+                at, node = np.int64(ats[lane]), nodes[ats[lane]]
+                value = x[unsigned(np.int64(offsets[lane]) + feature_of(node, bits) * stride)]
+                right = goes_right(value, x.itemsize == 2, node, at, exact, sets, bits)
+                ats[lane] = left_of(node, at, lefts, bits) + right
 
 
-@inlined
-def _find_leaves(
-    x: NDArray, stride: int, forest: Forest, tree: int, work: NDArray, n: int, depth: int
-) -> int:
-    """Take n lanes from `depth` to their leaves, and return the row of `work` that lists those.
-
-    After the mean depth, lanes that have arrived are dropped.
-    """
-    head = forest.heads[tree]
-    root = head.root
-    _advance(x, stride, forest, root, work, n, head.mean_depth - depth)
+@pasted
+def _drop_arrivals(forest: Forest, root: int, work: NDArray, n: int) -> int:
+    """Note where n lanes are, and keep only those that are not at a leaf; return their number."""
+    nodes, lefts = forest.nodes[root:], forest.lefts[root:]
     ats, offsets, lanes, reached = work[_AT], work[_OFFSET], work[_LANE], work[_REACHED]
-    if head.mean_depth == head.depth:
-        return _AT
-    nodes, lefts, shift = forest.nodes[root:], forest.lefts[root:], unsigned(forest.bits)
-    for lane in range(n):
-        lanes[lane] = lane
-    while n:
-        n_kept = unsigned(0)
-        for i in range(n):
-            at, offset, lane = ats[i], offsets[i], lanes[i]
-            reached[lane] = at
-            ats[n_kept], offsets[n_kept], lanes[n_kept] = at, offset, lane
-            n_kept += unsigned(at != (lefts[at] if len(lefts) else np.uint32(nodes[at]) >> shift))
-        n = int(np.int64(n_kept))
-        _advance(x, stride, forest, root, work, n, _LATER_STEPS)
-    return _REACHED
+    n_kept = unsigned(0)
+    for i in range(n):
+        at, offset, lane = ats[i], offsets[i], lanes[i]
+        reached[lane] = at
+        ats[n_kept], offsets[n_kept], lanes[n_kept] = at, offset, lane
+        n_kept += unsigned(at != left_of(nodes[at], np.int64(at), lefts, forest.bits))
+    return np.int64(n_kept)
 
 
-@inlined
+@pasted
 def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, stride: int, work: NDArray) -> int:
     """Give a lane to each wanted row of the batch, and return their number."""
-    chosen, ats, offsets = work[_CHOSEN], work[_AT], work[_OFFSET]
+    chosen, ats, offsets, lanes = work[_CHOSEN], work[_AT], work[_OFFSET], work[_LANE]
     n_chosen = 0
     if len(wanted):
         for i in range(n):
@@ -92,35 +99,35 @@ def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, stride: int, wo
         for i in range(n):
             chosen[i] = i
     for lane in range(n_chosen):
-        ats[lane], offsets[lane] = 0, chosen[lane] * stride
+        ats[lane], offsets[lane], lanes[lane] = 0, chosen[lane] * stride, lane
     for lane in range(n_chosen, n_chosen + ROW_LANES):
         ats[lane] = offsets[lane] = 0
     return n_chosen
 
 
-@inlined
-def _add_values(forest: Forest, tree: int, rows: NDArray, leaves: NDArray, out: NDArray) -> None:
-    values, value_rows = forest.values, forest.value_rows[forest.heads[tree].root :]
-    width = values.shape[1]
-    if width == 0:
+@pasted
+def _pay(payouts: Payouts, entries: NDArray, rows: NDArray, leaves: NDArray, out: NDArray) -> None:
+    """Add to these rows of `out` what their leaves pay. Up to two columns, all entries are rows."""
+    values, n_single, width = payouts.rows, len(payouts.columns), out.shape[1]
+    if width == 1:
         for lane in range(len(rows)):
-            out[rows[lane], tree] = leaves[lane]
-    elif width == 1:
-        for lane in range(len(rows)):
-            out[rows[lane], 0] += values[value_rows[leaves[lane]], 0]
+            out[rows[lane], 0] += values[entries[leaves[lane]], 0]
     elif width == 2:
         for lane in range(len(rows)):
-            add_pair(out, 2 * rows[lane], values, 2 * value_rows[leaves[lane]])
+            add_pair(out, 2 * np.int64(rows[lane]), values, 2 * np.int64(entries[leaves[lane]]))
     else:
         for lane in range(len(rows)):
-            i, row = rows[lane], value_rows[leaves[lane]]
-            if row < forest.n_pure:
-                out[i, row] += 1.0
-            else:
-                for column in range(0, width - 1, 2):
-                    add_pair(out, i * width + column, values, row * width + column)
-                if width & 1:
-                    out[i, width - 1] += values[row, width - 1]
+            i, entry = np.int64(rows[lane]), np.int64(entries[leaves[lane]])
+            if entry < n_single:
+                out[rows[lane], payouts.columns[unsigned(entry)]] += payouts.amounts[
+                    unsigned(entry)
+                ]
+                continue
+            entry -= n_single
+            for column in range(0, width - 1, 2):
+                add_pair(out, i * width + column, values, entry * width + column)
+            if width & 1:
+                out[i, width - 1] += values[entry, width - 1]
 
 
 @routine
@@ -136,7 +143,7 @@ def _transpose(batch: NDArray, columns: NDArray) -> None:
                 columns[feature, row] = batch[row, feature]
 
 
-@routine
+@pasted
 def _fetch(x: NDArray, n_cells: int, work: NDArray) -> None:
     """Read a batch into cache in its own order, which beats both the trees' and `prefetch`."""
     n_positive = 0
@@ -148,39 +155,60 @@ def _fetch(x: NDArray, n_cells: int, work: NDArray) -> None:
 def _add_leaves(
     X: NDArray,
     x: NDArray,
+    strides: tuple[int, int],
     forest: Forest,
-    first_tree: int,
-    stop_tree: int,
+    payouts: Payouts,
+    trees: tuple[int, int],
     wanted: NDArray,
-    columns: NDArray,
+    sets: NDArray | None,
+    columns: NDArray | None,
     work: NDArray,
     out: NDArray,
 ) -> None:
-    """Add these trees' leaf values to `out`, in order; without values, list the leaf nodes.
+    """Add to `out` what this range of trees pays, in order; without payouts, list the leaf nodes.
 
-    `columns` is room for a transposed batch, and `x` its flat view. Where that would not pay,
-    it is empty and `x` is X in C order. `wanted` (trees x rows) may restrict each tree's rows.
+    Values are read from `x`, whose `strides` lead to the next row and the next feature. It is a
+    flat view of X, or of `columns` if that has room for a transposed batch of X.
+    `wanted` (trees x rows) may restrict each tree's rows.
     """
-    width, levels = X.shape[1], forest.top_levels
-    depth, row_stride, stride = (levels, 1, columns.shape[1]) if len(columns) else (0, width, 1)
+    (row_stride, stride), (first_tree, stop_tree), width = strides, trees, X.shape[1]
     for start in range(0, len(out), BATCH):
-        batch, n_rows = x[0 if depth else start * width :], min(BATCH, len(out) - start)
-        if depth:
+        batch, n_rows, depth = x[start * row_stride :], min(BATCH, len(out) - start), 0
+        if columns is not None and len(columns):
             _transpose(X[start : start + n_rows], columns)
-        elif width < _FEATURES_A_TREE * (stop_tree - first_tree):
+            batch, depth = x[0:], forest.top_levels
+        elif stride == 1 and width < _FEATURES_A_TREE * (stop_tree - first_tree):
             _fetch(batch, n_rows * width, work)
         for tree in range(first_tree, stop_tree):
-            n = _choose_rows(wanted, tree, start, n_rows, row_stride, work)
-            if depth:
-                _pass_tops(columns, forest.tops[tree][: forest.heads[tree].n_tops], work[_AT], n)
-            leaves = work[_find_leaves(batch, stride, forest, tree, work, n, depth)]
-            _add_values(forest, tree, work[_CHOSEN][:n], leaves, out[start:])
+            head = forest.heads[tree]
+            n = n_open = _choose_rows(wanted, tree, start, n_rows, row_stride, work)
+            if columns is not None and depth:
+                _pass_tops(columns, forest.tops[tree][: head.n_tops], work[_AT], n)
+            steps, leaves = head.mean_depth - depth, work[_AT]
+            while n_open:
+                _advance(batch, stride, forest, sets, columns, head.root, work, n_open, steps)
+                if head.mean_depth == head.depth:
+                    break
+                n_open = _drop_arrivals(forest, head.root, work, n_open)
+                steps, leaves = _LATER_STEPS, work[_REACHED]
+            if payouts.rows.shape[1]:
+                _pay(payouts, forest.entries[head.root :], work[_CHOSEN][:n], leaves, out[start:])
+            else:
+                for lane in range(n):
+                    out[start + lane, tree - first_tree] = leaves[lane]
 
 
-add_leaves = for_each_float(
-    _add_leaves,
-    lambda real: (
-        *(reads(real, 2, "A"), reads(real), FOREST, int64, int64, reads(boolean, 2)),
-        *(writes(real, 2), writes(uint32, 2), writes(float64, 2)),
-    ),
+def _signature(value: types.Type, sets: types.Type, columns: types.Type) -> tuple[types.Type, ...]:
+    pair = types.UniTuple(int64, 2)
+    model = FOREST, PAYOUTS, pair, reads(boolean, 2), sets
+    return reads(value, 2, "A"), reads(value), pair, *model, columns, writes(uint32, 2), _OUT
+
+
+_OUT = writes(float64, 2)
+add_leaves = for_each_float(_add_leaves, lambda real: _signature(real, types.none, writes(real, 2)))
+add_leaves_with_sets = for_each_float(
+    _add_leaves, lambda real: _signature(real, reads(int32), types.none)
+)
+add_leaves_from_codes = kernel(*_signature(uint16, reads(int32), types.none), _nrt=False)(
+    _add_leaves
 )

@@ -1,12 +1,15 @@
-"""Vector operations for prediction, in which each lane is a row."""
+"""Vector operations for prediction, in which each lane is a row. Each has a plain Python form."""
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numpy.typing import NDArray
 
+from fastens._kernels.tree.declare import compiled_as
 from fastens._kernels.tree.lanes import F32, F64, I32, I64, Lanes
+from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
 ROW_LANES = 8
 TILE = 8
@@ -14,12 +17,7 @@ TOP_LANES = 32  # More would gain a tenth with AVX-512, and lose as much with 12
 TOP_SPLITS = 7  # Three levels.
 
 
-@intrinsic
-def copy_tile(_: Any, X: Any, columns: Any, row: Any, feature: Any, c_order: Any) -> Any:
-    """Copy the `TILE` x `TILE` values from `X[row, feature]` on to `columns[feature, row]` on.
-
-    X's rows must be contiguous if `c_order`, and otherwise its columns.
-    """
+def _emit_copy_tile(_: Any, X: Any, columns: Any, row: Any, feature: Any, c_order: Any) -> Any:
     kinds = X, columns
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -52,12 +50,17 @@ def copy_tile(_: Any, X: Any, columns: Any, row: Any, feature: Any, c_order: Any
     return types.void(*kinds, types.int64, types.int64, types.boolean), generate
 
 
-@intrinsic
-def pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
-    """Move those of the `TOP_LANES` nodes in `ats` that are at the root of `top` to its exits.
+@compiled_as(_emit_copy_tile)
+def copy_tile(X: NDArray, columns: NDArray, row: int, feature: int, c_order: bool) -> None:
+    """Copy the `TILE` x `TILE` values from `X[row, feature]` on to `columns[feature, row]` on.
 
-    Every split is tested on every lane, so nothing is gathered. See `pack.TOP`.
+    X's rows must be contiguous if `c_order`, and otherwise its columns.
     """
+    rows, features = slice(row, row + TILE), slice(feature, feature + TILE)
+    columns[features, rows] = X[rows, features].T
+
+
+def _emit_pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
     kinds = columns, top, ats
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -85,15 +88,23 @@ def pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
     return types.void(*kinds, types.int64), generate
 
 
-@intrinsic
-def step_down(
+@compiled_as(_emit_pass_top)
+def pass_top(columns: NDArray, top: NDArray, ats: NDArray, start: int) -> None:
+    """Move those of the `TOP_LANES` nodes in `ats` that are at the root of `top` to its exits.
+
+    Every split is tested on every lane, so nothing is gathered. See `pack.TOP`.
+    """
+    for lane in start + np.flatnonzero(ats[start : start + TOP_LANES] == top[0].node):
+        k = 0
+        while k < TOP_SPLITS:
+            signed = columns[top[k].feature, lane] * top[k][f"sign_{columns.dtype}"]
+            k = 2 * k + (1 if signed >= top[k][f"least_{columns.dtype}"] else 2)
+        ats[lane] = top[k].node
+
+
+def _emit_step_down(
     _: Any, x: Any, nodes: Any, exact: Any, lefts: Any, ats: Any, rows: Any, start: Any, sizes: Any
 ) -> Any:
-    """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `pack.Forest`.
-
-    `rows` holds the offset in x of each lane's row. `sizes` is the forest's `bits`, and the
-    distance in x from one feature to the next.
-    """
     kinds = x, nodes, exact, lefts, ats, rows
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -129,13 +140,40 @@ def step_down(
     return types.void(*kinds, types.int64, types.UniTuple(types.int32, 2)), generate
 
 
-@intrinsic
-def add_pair(_: Any, sums: Any, start: Any, terms: Any, first: Any) -> Any:
-    """`sums.flat[start : start + 2] += terms.flat[first : first + 2]`."""
+@compiled_as(_emit_step_down)
+def step_down(
+    x: NDArray,
+    nodes: NDArray,
+    exact: NDArray,
+    lefts: NDArray,
+    ats: NDArray,
+    rows: NDArray,
+    start: int,
+    sizes: tuple[np.int32, np.int32],
+) -> None:
+    """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `pack.Forest`.
 
+    `rows` holds the offset in x of each lane's row. `sizes` is the forest's `bits`, and the
+    distance in x from one feature to the next.
+    """
+    bits, stride = map(int, sizes)
+    for lane in range(start, start + ROW_LANES):
+        at = int(ats[lane])
+        value = x[rows[lane] + feature_of(nodes[at], bits) * stride]
+        right = goes_right(value, False, nodes[at], at, exact, np.empty(0), bits)
+        ats[lane] = left_of(nodes[at], at, lefts, bits) + right
+
+
+def _emit_add_pair(_: Any, sums: Any, start: Any, terms: Any, first: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = Lanes(context, builder, 2)
         (to, of), (start, first) = lanes.arrays([sums, terms], arguments[::2]), arguments[1::2]
         lanes.store(to, start, builder.fadd(lanes.load(to, start), lanes.load(of, first)))
 
     return types.void(sums, types.int64, terms, types.int64), generate
+
+
+@compiled_as(_emit_add_pair)
+def add_pair(sums: NDArray, start: int, terms: NDArray, first: int) -> None:
+    """`sums.flat[start : start + 2] += terms.flat[first : first + 2]`."""
+    sums.ravel()[start : start + 2] += terms.ravel()[first : first + 2]

@@ -8,7 +8,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import subroutine
-from fastens._kernels.tree.binning import N_CODES
+from fastens._kernels.tree.codes import N_BINS as N_CODES
 from fastens._kernels.tree.declare import inlined, pasted, routine
 from fastens._kernels.tree.layout import (
     CELL,

@@ -1,20 +1,19 @@
-"""Vector operations for binning features and growing trees."""
+"""Vector operations for binning features and growing trees, each with its plain Python form."""
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numpy.typing import NDArray
 
+from fastens._kernels.tree.declare import compiled_as
 from fastens._kernels.tree.lanes import F64, I32, I64, Lanes, has_avx512
 
 KEY_LANES = 16
 
 
-@intrinsic
-def add_to_cell(_: Any, cells: Any, start: Any, terms: Any) -> Any:
-    """`cells[start : start + len(terms)] += terms`, in one load and one store."""
-
+def _emit_add_to_cell(_: Any, cells: Any, start: Any, terms: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = Lanes(context, builder, len(terms))
         (array,), start, step = lanes.arrays([cells], arguments), arguments[1], lanes.of(F64)(None)
@@ -25,10 +24,13 @@ def add_to_cell(_: Any, cells: Any, start: Any, terms: Any) -> Any:
     return types.void(cells, types.int64, types.UniTuple(types.float64, len(terms))), generate
 
 
-@intrinsic
-def rank_keys(_: Any, keys: Any, n: Any, start: Any, ranks: Any) -> Any:
-    """Set `KEY_LANES` of `ranks` from `start` on to how many of the first n keys are smaller."""
+@compiled_as(_emit_add_to_cell)
+def add_to_cell(cells: NDArray, start: int, terms: tuple[float, ...]) -> None:
+    """Add `terms` to the cells from `start` on, in one load and one store."""
+    cells[start : start + len(terms)] += terms
 
+
+def _emit_rank_keys(_: Any, keys: Any, n: Any, start: Any, ranks: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = Lanes(context, builder, KEY_LANES)
         (source, to), (n, start) = lanes.arrays([keys, ranks], arguments[::3]), arguments[1:3]
@@ -43,10 +45,14 @@ def rank_keys(_: Any, keys: Any, n: Any, start: Any, ranks: Any) -> Any:
     return types.void(keys, types.int64, types.int64, ranks), generate
 
 
-@intrinsic
-def count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
-    """How many of the `KEY_LANES` float64 `keys` from `start` on are less than `key`."""
+@compiled_as(_emit_rank_keys)
+def rank_keys(keys: NDArray, n: int, start: int, ranks: NDArray) -> None:
+    """Set `KEY_LANES` of `ranks` from `start` on to how many of the first n keys are smaller."""
+    lanes = slice(start, start + KEY_LANES)
+    ranks[lanes] = (keys[:n, None] < keys[lanes]).sum(axis=0)
 
+
+def _emit_count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         at_once = KEY_LANES if has_avx512() else 4  # Joining narrow masks costs more.
         lanes = Lanes(context, builder, at_once)
@@ -58,3 +64,9 @@ def count_below(_: Any, keys: Any, start: Any, key: Any) -> Any:
         return count
 
     return types.int64(keys, types.int64, keys.dtype), generate
+
+
+@compiled_as(_emit_count_below)
+def count_below(keys: NDArray, start: int, key: float) -> int:
+    """How many of the `KEY_LANES` float64 `keys` from `start` on are less than `key`."""
+    return int(np.count_nonzero(keys.ravel()[start : start + KEY_LANES] < key))

@@ -21,8 +21,8 @@ from fastens.learners.members import predict_member
 from fastens.learners.tree_learner import TreeLearner
 from fastens.resampling.plan import Draw
 from fastens.tree.bins import bin_features
+from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.features import check_features
-from fastens.tree.packed import PackedTrees
 from fastens.tree.structure import Tree
 
 # Fits a member to a draw, and returns it with its predictions for all the training rows.
@@ -91,26 +91,45 @@ class WeakTrees(WeakLearner):
         return fit
 
     def panel(self, members: Sequence[Any], weights: Floats) -> "Panel":
-        return TreePanel(self, members, weights)
+        trees = [member.structure_ for member in members]
+        if self.classes is None:
+            return Panel(self, members, weights, TreeEnsemble(trees))
+        votes = [np.full(tree.n_leaves, w) for tree, w in zip(trees, weights, strict=True)]
+        columns, base = [*map(_leaf_predictions, trees)], np.zeros(len(self.classes))
+        return Panel(self, members, weights, TreeEnsemble(trees, votes, columns, base))
 
 
 class Panel:
-    """Fitted members that predict together, for a checked X."""
+    """Fitted members that predict together, for a checked X. Our trees do so as an `ensemble`."""
 
-    def __init__(self, learner: WeakLearner, members: Sequence[Any], weights: Floats) -> None:
+    def __init__(
+        self,
+        learner: WeakLearner,
+        members: Sequence[Any],
+        weights: Floats,
+        ensemble: TreeEnsemble | None = None,
+    ) -> None:
         self._learner, self._members, self._weights = learner, members, weights
+        self.ensemble = ensemble
 
     def each(self, X: Any) -> Floats:
         """Every member's regression predictions, rows x members."""
+        if self.ensemble is not None:
+            return self.ensemble.each_value(X)
         return np.column_stack([self._learner.predict(member, X) for member in self._members])
 
     def votes(self, X: Any) -> Floats:
         """The members' weights, summed in order by the class that they predict."""
+        if self.ensemble is not None:
+            return self.ensemble.sum(X)
         *_, votes = self.staged_votes(X)
         return votes
 
     def staged_votes(self, X: Any) -> Iterator[Floats]:
-        """Yield `votes` after each member, in one array that is updated."""
+        """Yield `votes` after each member, perhaps in one array that is updated."""
+        if self.ensemble is not None:
+            yield from self.ensemble.staged(X)
+            return
         rows = np.arange(X.shape[0])
         votes = np.zeros((len(rows), np.size(self._learner.classes)))  # type: ignore[arg-type]
         for member, weight in zip(self._members, self._weights, strict=True):
@@ -118,30 +137,5 @@ class Panel:
             yield votes
 
 
-class TreePanel(Panel):
-    """Our trees, packed."""
-
-    def __init__(self, learner: WeakLearner, members: Sequence[Any], weights: Floats) -> None:
-        super().__init__(learner, members, weights)
-        trees = [member.structure_ for member in members]
-        by_leaf = [_leaf_predictions(tree) for tree in trees]
-        if learner.classes is None:
-            self._packed = PackedTrees(trees)
-            by_node = [v[~np.minimum(t.links, -1)] for t, v in zip(trees, by_leaf, strict=True)]
-            self._by_node = np.concatenate(by_node)
-            self._roots = np.cumsum([0, *map(len, by_node[:-1])])
-        else:
-            codes = np.arange(len(learner.classes))
-            ballots = [w * (v[:, None] == codes) for w, v in zip(weights, by_leaf, strict=True)]
-            self._packed = PackedTrees(trees, ballots)
-
-    def each(self, X: Any) -> Floats:
-        return self._by_node.take(self._packed.nodes(X) + self._roots)
-
-    def votes(self, X: Any) -> Floats:
-        return self._packed.sum(X)
-
-
 def _leaf_predictions(tree: Tree) -> NDArray[Any]:
-    values = tree.leaf_values()
-    return values.argmax(axis=1) if tree.n_classes else values[:, 0]
+    return (tree.likeliest() if tree.n_classes else tree.values)[:, 0]

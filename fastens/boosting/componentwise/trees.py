@@ -10,12 +10,10 @@ from fastens._kernels.leaf_steps import add_leaf_steps
 from fastens.boosting.losses import Floats, Loss
 from fastens.tree import DecisionTreeRegressor
 from fastens.tree.bins import bin_features
-from fastens.tree.packed import PackedTrees
+from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.structure import Tree
 
 Step = tuple[Tree, Floats]  # A tree of the residuals, and what its leaves add (one column).
-
-_TREES_A_PASS = 16  # Staged predictions read X once for this many rounds.
 
 
 @dataclass(frozen=True)
@@ -28,24 +26,18 @@ class Trees:
         return TreeLearner(X, self.template, loss, scores)
 
 
-class TreePath:
-    """The trees, round by round."""
-
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = steps
-        self._packed = PackedTrees([tree for tree, _ in steps], [values for _, values in steps])
+class TreeRounds(TreeEnsemble):
+    """The ensemble, under the names of the loop's `Path`."""
 
     def total(self, X: Any) -> Floats:
-        return self._packed.sum(X)[:, 0] if self._steps else np.zeros(X.shape[0])
+        return self.sum(X)[:, 0]
 
     def increments(self, X: Any) -> Iterator[Floats]:
-        for first in range(0, len(self._steps), _TREES_A_PASS):
-            trees, values = zip(*self._steps[first : first + _TREES_A_PASS], strict=True)
-            yield from map(np.take, values, PackedTrees(trees).apply(X).T)
+        return map(np.take, self.values or (), self.each_leaves(X))
 
     def importances(self, falls: Floats, n_features: int) -> Floats:
         """Each round's fall in loss, shared among the features as its tree's gains are."""
-        shares = (tree.importances(n_features) for tree, _ in self._steps)
+        shares = (tree.importances(n_features) for tree in self.trees)
         return sum(map(np.multiply, falls, shares), np.zeros(n_features))
 
 
@@ -63,5 +55,5 @@ class TreeLearner:
         add_leaf_steps(values, self._leaves, self._scores)
         return (tree, values), self._loss.evaluate(self._scores)
 
-    def path(self, steps: Sequence[Step]) -> TreePath:
-        return TreePath(steps)
+    def path(self, steps: Sequence[Step]) -> TreeRounds:
+        return TreeRounds([tree for tree, _ in steps], [v for _, v in steps], base=np.zeros(1))

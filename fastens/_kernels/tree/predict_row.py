@@ -1,0 +1,65 @@
+"""Predicts a few rows. Here the trees, and not the rows, take each step together."""
+
+import numpy as np
+from numba import float64, int32, int64, uint32, uint64
+from numpy import uint64 as unsigned
+from numpy.typing import NDArray
+
+from fastens._kernels.jit import reads, writes
+from fastens._kernels.tree.declare import for_each_float
+from fastens._kernels.tree.step import feature_of, goes_right, left_of
+
+
+def _add_row_leaves(
+    X: NDArray,
+    roots: NDArray,
+    nodes: NDArray,
+    exact: NDArray,
+    lefts: NDArray,
+    sets: NDArray,
+    bits: int,
+    entries: NDArray,
+    columns: NDArray,
+    amounts: NDArray,
+    rows: NDArray,
+    work: NDArray,
+    out: NDArray,
+) -> None:
+    """Add to `out` what each tree pays, in order. `work` has two rows, with a column a tree.
+
+    The fields of `Forest` and `Payouts` come singly, since a named tuple takes microseconds to pass.
+    """
+    ats, open_trees = work[0], work[1]
+    for i in range(len(X)):
+        n_open = len(roots)
+        for tree in range(n_open):
+            ats[tree], open_trees[tree] = roots[tree], tree
+        while n_open:
+            n_kept = 0
+            for k in range(n_open):
+                number = unsigned(open_trees[k])
+                at = ats[number]
+                node = nodes[unsigned(at)]
+                value = X[i, unsigned(feature_of(node, bits))]
+                right = goes_right(value, np.bool_(False), node, at, exact, sets, bits)
+                ats[number] = child = roots[number] + left_of(node, at, lefts, bits) + right
+                open_trees[unsigned(n_kept)] = number
+                n_kept += child != at
+            n_open = n_kept
+        for tree in range(len(roots)):
+            entry = np.int64(entries[unsigned(ats[tree])])
+            if entry < len(columns):
+                out[i, columns[entry]] += amounts[entry]
+            else:
+                for column in range(out.shape[1]):
+                    out[i, column] += rows[unsigned(entry - len(columns)), column]
+
+
+add_row_leaves = for_each_float(
+    _add_row_leaves,
+    lambda real: (
+        *(reads(real, 2, "A"), reads(int64), reads(uint64), reads(float64), reads(uint32)),
+        *(reads(int32), int64, reads(uint32), reads(uint32), reads(float64), reads(float64, 2)),
+        *(writes(int64, 2), writes(float64, 2)),
+    ),
+)

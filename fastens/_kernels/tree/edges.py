@@ -18,7 +18,7 @@ from fastens._kernels.tree.declare import for_each_float, inlined, named, pasted
 MAX_LISTED = 2**14  # A feature with more distinct values gets even steps.
 _BLOCK_ROWS = 128
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-_REPEATS = 0.9  # A feature's values repeat if at most this share of them is distinct.
+_REPEATED = 0.1  # A feature's values repeat if this share of the distinct ones occurs again.
 _BLUR = 0.02  # Among many float64 values, a few neighbours share a float32 by chance.
 
 
@@ -69,6 +69,15 @@ def _find_runs(sample: NDArray, rounds: bool, noise: float, starts: NDArray) -> 
     return n_runs
 
 
+@routine
+def _repeats(starts: NDArray, n_runs: int) -> bool:
+    """Whether these runs are all listed, and many of them hold several values."""
+    n_repeated = 0
+    for run in range(n_runs if n_runs <= MAX_LISTED else 0):
+        n_repeated += starts[run + 1] - starts[run] > 1
+    return n_repeated >= _REPEATED * n_runs
+
+
 @pasted
 def _judge_precision(sample: NDArray, starts: NDArray) -> tuple[float, bool]:
     """The size of a feature's rounding noise, and whether float32 would merge more than that.
@@ -77,7 +86,7 @@ def _judge_precision(sample: NDArray, starts: NDArray) -> tuple[float, bool]:
     """
     n = len(sample)
     n_runs = _find_runs(sample, np.bool_(True), 0.0, starts)
-    repeats = n_runs <= min(_REPEATS * n, MAX_LISTED)
+    repeats = _repeats(starts, n_runs)
     noise = 0.0
     if repeats and n_runs > 1:
         low, high = starts[1 + (n_runs - 2) // 4], starts[n_runs - 1 - (n_runs - 2) // 4]
@@ -221,7 +230,8 @@ def _find_edges(samples: NDArray, request: Request, work: NDArray, found: Found)
             if number:
                 edges[number + fence] = _edge_before(sample, firsts[number], snaps)
         found.n_bins[feature], found.needs_float64[feature] = n_bins + 1 + 2 * fence, needs_float64
-        if n_runs > min(max(_REPEATS * n, request.most_unrepeated, n_bins), MAX_LISTED):
+        few = n_runs <= min(max(request.most_unrepeated, n_bins), MAX_LISTED)
+        if not (few or _repeats(starts, n_runs)):
             found.even[feature] = request.has_steps
         elif request.has_steps:
             counts = found.n_listed[feature][1 + fence :]

@@ -30,13 +30,15 @@ _SAMPLE_BYTES = 2**25  # Of a partitioned X's sample, on one worker at once.
 _UNREPEATED_CELLS = 2**16  # Listing values that never repeat is a copy of X, so X must be small.
 
 
-def sample_positions(n_rows: int, weights: NDArray[np.float64] | None) -> NDArray[np.int64]:
+def sample_positions(
+    n_rows: int, weights: NDArray[np.float64] | None, size: int = SAMPLE_ROWS
+) -> NDArray[np.int64]:
     """The sorted rows that set the bin edges: all that have weight, or one from each stretch."""
     present = None if weights is None or weights.all() else np.flatnonzero(weights)
     n_present = n_rows if present is None else len(present)
-    if n_present <= SAMPLE_ROWS:
+    if n_present <= size:
         return np.arange(n_rows) if present is None else present
-    bounds = np.arange(SAMPLE_ROWS + 1) * n_present // SAMPLE_ROWS
+    bounds = np.arange(size + 1) * n_present // size
     # A fixed stride would see only some of a panel's assets.
     positions = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
     return positions if present is None else present[positions]
@@ -146,12 +148,7 @@ class Bins:
             raise ValueError(f"X has {X.shape[1]} features, but the bins have {len(self.edges)}")
         codes = np.empty(X.shape[::-1], np.uint16)
         ruler, n_levels = self.ruler, kernel_array(self.n_levels, np.int64)
-        chunks = row_chunks(X.shape[0], max(256, _TASK_CELLS // X.shape[1]))
-
-        def fill(index: int) -> None:
-            encode[X.dtype](dense(X[chunks[index]]), ruler, n_levels, codes[:, chunks[index]])
-
-        _run(fill, len(chunks), n_jobs)
+        encode_in_chunks(encode[X.dtype], X, (ruler, n_levels), codes, n_jobs)
         return Binned(codes, self)
 
 
@@ -193,24 +190,38 @@ def bin_features(
     With `max_bins`, bins have no steps. `n_levels` is positive for the categorical features.
     A partitioned X gives partitions of the very codes that the whole would give, lazily.
     """
+    bins = find_bins(X, weights, max_bins, n_jobs, n_levels)
+    if isinstance(X, Partitioned):
+        return X.map(bins.encode, row_bytes=2 * X.n_columns)
+    return bins.encode(X, n_jobs)
+
+
+def find_bins(
+    X: Any,
+    weights: NDArray[np.float64] | None,
+    max_bins: int | None,
+    n_jobs: int | None,
+    n_levels: NDArray[np.int64] | None,
+    sample_rows: int = SAMPLE_ROWS,
+) -> Bins:
+    """The bins of `bin_features`, from at most `sample_rows` rows."""
     n_rows, n_features = X.shape
     if sparse.issparse(X) and n_rows * n_features > MAX_SPARSE_CELLS:
         raise ValueError(
             f"a sparse X may have at most {MAX_SPARSE_CELLS:,} cells, since trees store two bytes "
             f"for each; got shape {X.shape}"
         )
-    rows = sample_positions(n_rows, weights)
+    rows = sample_positions(n_rows, weights, sample_rows)
     request = Request(
         max_bins=MAX_BINS if max_bins is None else check_int("max_bins", max_bins, 2, MAX_BINS),
         has_steps=max_bins is None,
-        is_sampled=len(rows) >= SAMPLE_ROWS,
+        is_sampled=len(rows) >= sample_rows,
         most_unrepeated=_UNREPEATED_CELLS // n_features,
     )
     n_levels = np.zeros(n_features, np.int64) if n_levels is None else n_levels
     if isinstance(X, Partitioned):
-        bins = _bins_of_partitions(X.take_rows(rows), request, n_levels)
-        return X.map(bins.encode, row_bytes=2 * n_features)
-    return Bins.of(X, rows, request, n_levels, n_jobs).encode(X, n_jobs)
+        return _bins_of_partitions(X.take_rows(rows), request, n_levels)
+    return Bins.of(X, rows, request, n_levels, n_jobs)
 
 
 def _bins_of_partitions(sample: Partitioned, request: Request, n_levels: NDArray[np.int64]) -> Bins:
@@ -225,6 +236,22 @@ def _bins_of_partitions(sample: Partitioned, request: Request, n_levels: NDArray
         columns = sample.map(itemgetter(np.s_[:, group]), sample.row_bytes / n_groups)
         found += run(find, Dataset(columns), [slice(len(sample))], unit="sample")
     return Bins.join(found)
+
+
+def encode_in_chunks(
+    kernel: Callable[..., None],
+    X: Any,
+    tables: tuple[Any, ...],
+    codes: NDArray[Any],
+    n_jobs: int | None,
+) -> None:
+    """Fill `codes` (features x rows) with `kernel(rows of X, *tables, their codes)`."""
+    chunks = row_chunks(X.shape[0], max(256, _TASK_CELLS // X.shape[1]))
+
+    def fill(index: int) -> None:
+        kernel(dense(X[chunks[index]]), *tables, codes[:, chunks[index]])
+
+    _run(fill, len(chunks), n_jobs)
 
 
 def read_only(values: NDArray[Any], dtype: type) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The one place where work is spread over threads or a cluster."""
+"""Spreads a plan's items over threads or a cluster."""
 
 import os
 import threading
@@ -16,9 +16,10 @@ from fastens._data.dataset import Dataset, count_rows, take_rows
 from fastens._data.partitions import Partitioned
 from fastens._engine.cluster.connection import Cluster, current_cluster
 from fastens._engine.cluster.waves import outgrows_workers
+from fastens._engine.footprint import thread_bytes
 from fastens._engine.rows_read import rows_read
 from fastens._threads.isolation import isolated, warn_once_each
-from fastens._threads.pool import inside_task, run_on_threads, thread_count
+from fastens._threads.pool import current_loan, inside_task, run_on_threads, thread_limit
 from fastens.resampling.plan import Plan
 
 Item = TypeVar("Item")
@@ -40,12 +41,13 @@ def run(
 ) -> list[Result]:
     """`job(data, plan[i])` for every i, in order, on threads or on the active cluster.
 
-    A run inside another run's task stays in that process and shares its threads. Warnings
-    come back once each, and an exception names the `unit` and index that raised it. When X is
-    partitioned, a job may read only the rows that its item names (see `rows_read`). For
-    `light`, see `run_on_threads`.
+    A run inside another run's job uses whichever of that run's threads are idle, on a cluster
+    too. A job must therefore return its result rather than store it, and may be run twice.
+    Warnings come back once each, and an exception names the `unit` and index that raised it.
+    When X is partitioned, a job may read only the rows that its item names (see `rows_read`).
+    For `light`, see `run_on_threads`.
     """
-    threads = thread_count(n_jobs)
+    threads = thread_limit(n_jobs)
     if not len(plan):
         return []
     cluster = current_cluster(for_collection=isinstance(data.X, Partitioned))
@@ -57,6 +59,12 @@ def run(
             error.add_note(f"Raised by {unit} {index} of {len(plan)}, counting from 0.")
             raise
 
+    loan = current_loan()
+    if loan is not None and len(plan) > 1 and not light and not isinstance(data.X, Partitioned):
+        from fastens._engine.cluster.nested import run_nested
+
+        return run_nested(loan, task, data, len(plan), unit)
+
     with _progress_bar(len(plan), unit, verbose) as advance:
 
         def local_task(index: int) -> Result:
@@ -66,11 +74,14 @@ def run(
 
         if cluster is None:
             data = _with_rows_in_memory(data, plan)
-            return run_locally(local_task, len(plan), threads, light)
+            # A number of threads that the user chose is obeyed, whatever memory they take.
+            careful = threads > 1 and not light and (n_jobs is None or n_jobs < 0)
+            n_bytes = thread_bytes(data.X, plan) if careful else 0
+            return run_locally(local_task, len(plan), threads, light, n_bytes)
         if _too_large_for_a_worker(cluster, data.X, plan):
             # The job gets X still partitioned, and an ensemble in it spreads its own members.
             return [local_task(index) for index in range(len(plan))]
-        from fastens._engine.cluster.batches import run_on_cluster
+        from fastens._engine.cluster.outermost import run_on_cluster
 
         return run_on_cluster(cluster, task, data, plan, unit, advance)
 
@@ -96,13 +107,16 @@ def _too_large_for_a_worker(cluster: Cluster, X: Any, plan: Plan[Any]) -> bool:
 
 
 def run_locally(
-    task: Callable[[int], Result], n_tasks: int, threads: int, light: bool = False
+    task: Callable[[int], Result], n_tasks: int, threads: int, light: bool = False, n_bytes: int = 0
 ) -> list[Result]:
-    """`task(i)` for every i, on this process's threads even when a cluster is in use."""
+    """`task(i)` for every i, on this process's threads even when a cluster is in use.
+
+    `n_bytes` is the `thread_bytes` of `run_on_threads`.
+    """
     if light or inside_task():
-        return run_on_threads(task, n_tasks, threads, light)
+        return run_on_threads(task, n_tasks, threads, light, n_bytes)
     with isolated() as caught:
-        results = run_on_threads(task, n_tasks, threads)
+        results = run_on_threads(task, n_tasks, threads, light, n_bytes)
     warn_once_each(caught)
     return results
 

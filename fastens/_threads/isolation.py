@@ -58,6 +58,9 @@ def one_native_thread() -> Iterator[Any]:
 
 def warn_once_each(caught: Caught) -> None:
     """Repeat collected warnings once each. All convergence warnings count as one."""
+    if (outer := _caught.get()) is not None:  # The enclosing run will repeat them.
+        outer += caught
+        return
     first_text: dict[Any, str] = {}
     counts: Counter[tuple[type[Warning], str | None]] = Counter()
     for category, text in caught:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from numpy.testing import assert_array_equal
 from sklearn.linear_model import Ridge
 
 from fastens import BaggingRegressor, RandomForestClassifier, use_dask
+from fastens._data.dataset import Dataset
 from fastens._engine.cluster.tasks import Tasks
+from fastens._engine.runner import run
 from tests.clusters import loopback_client, wait_until
 from tests.samples import fixed_spans, planted
 from tests.toy_learners import Troubled
@@ -126,6 +129,27 @@ def test_all_workers_are_replaced_and_finished_members_are_kept(client, tmp_path
     assert set(fitted_by) > first_workers
     assert len(fitted_by) < 140
     assert_array_equal(remote, outputs(Troubled(), n_members=100))
+
+
+@pytest.mark.parametrize("victim", ["lender", "borrowed"])
+def test_a_worker_dies_during_a_nested_run(client, tmp_path, victim):
+    def fold(*_):
+        home = os.getpid()
+
+        def member(data, index):
+            time.sleep(0.1)
+            if index > 10 and (os.getpid() == home) == (victim == "lender"):
+                die_once(tmp_path / "died")
+            return data.X[index]
+
+        return run(member, Dataset(y), range(40))
+
+    client.wait_for_workers(2, timeout=60)
+    with use_dask(client):
+        [remote] = run(fold, Dataset(None), [0])
+    assert (tmp_path / "died").exists()
+    assert_array_equal(remote, y[:40])
+    wait_until(lambda: not client.cluster.scheduler.tasks)
 
 
 def test_a_member_that_keeps_killing_workers_is_named():

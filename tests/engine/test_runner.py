@@ -111,9 +111,17 @@ def test_verbose_shows_progress(backend, capsys):
     assert "7/7" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("n_tasks", "inner_threads"), [(1, 8), (2, 4), (20, 1)])
-def test_nested_runs_share_the_threads(n_tasks, inner_threads):
-    budgets = run(lambda *_: thread_count(8), NOTHING, range(n_tasks), n_jobs=8)
+@pytest.mark.parametrize(("n_tasks", "inner_threads"), [(1, 8), (2, 4), (8, 1)])
+def test_nested_runs_expect_their_share_of_the_threads(n_tasks, inner_threads):
+    together = threading.Barrier(n_tasks, timeout=30)
+
+    def budget(*_):
+        together.wait()
+        threads = thread_count(8)
+        together.wait()
+        return threads
+
+    budgets = run(budget, NOTHING, range(n_tasks), n_jobs=8)
     assert set(budgets) == {inner_threads}
 
 

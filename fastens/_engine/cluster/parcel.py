@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+class UnsendableError(TypeError):
+    """A value cannot be pickled."""
+
+
 class Parcel:
     """A value that always moves as one pickle.
 
@@ -28,7 +32,10 @@ def pack(value: Any) -> NDArray[np.uint8]:
     """A pickle as an array, which Dask passes on without the copies that it makes of bytes."""
     import cloudpickle  # Jobs are closures, and users' classes may live in a notebook.
 
-    return np.frombuffer(cloudpickle.dumps(value, protocol=5), np.uint8)
+    try:
+        return np.frombuffer(cloudpickle.dumps(value, protocol=5), np.uint8)
+    except (TypeError, ValueError, pickle.PicklingError) as error:
+        raise UnsendableError(f"what runs on a cluster must be picklable: {error}") from error
 
 
 def unpack(payload: NDArray[np.uint8]) -> Parcel:

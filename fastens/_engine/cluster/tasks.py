@@ -12,8 +12,11 @@ import dask
 from distributed import KilledWorker
 
 from fastens._engine.cluster.connection import Cluster
+from fastens._engine.cluster.parcel import pack, unpack
 
 POLL_SECONDS = 0.5
+POLL_SECONDS_A_WORKER = 0.005  # The scheduler's answer grows with the cluster.
+_NO_SUCH_RESOURCE = {"fastens-waiting-work": 1}
 
 
 def _checked_call() -> Callable[..., Any]:
@@ -42,10 +45,19 @@ def _checked_call() -> Callable[..., Any]:
     return call
 
 
-class Tasks:
-    """The tasks of one run. Leaving the block cancels those that are still outstanding."""
+def _key(function: Any) -> str:
+    return f"fastens_{function.__name__}-{uuid.uuid4().hex}"
 
-    def __init__(self, cluster: Cluster) -> None:
+
+class Tasks:
+    """The tasks of one run. Leaving the block cancels those that are still outstanding.
+
+    A nested run does not `watch_workers`, since the outermost one does.
+    """
+
+    def __init__(self, cluster: Cluster, watch_workers: bool = True) -> None:
+        self._watch_workers = watch_workers
+        self._stand_ins: list[Any] = []
         self._client = cluster.client
         self._timeout = cluster.timeout
         self._call = _checked_call()
@@ -62,23 +74,47 @@ class Tasks:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for future in self._watched:
+        for future in *self._watched, *self._stand_ins:
             future.release()
 
     def submit(self, function: Any, *arguments: Any, **placement: Any) -> Any:
         """A future of a module-level function's result, under a key that is never reused."""
-        key = f"fastens_{function.__name__}-{uuid.uuid4().hex}"
+        where = function.__module__, function.__name__
+        return self._client.submit(self._call, *where, *arguments, key=_key(function), **placement)
+
+    def send(self, value: Any) -> Any:
+        """A future of a `Parcel` of the value."""
         # Data goes inside a task on purpose: the scheduler's copy outlives every worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            where = function.__module__, function.__name__
-            return self._client.submit(self._call, *where, *arguments, key=key, **placement)
+            return self.submit(unpack, pack(value))
+
+    def show_waiting(self, function: Any, n_calls: int) -> None:
+        """Let an adaptive cluster see that this many calls of the function are yet to come.
+
+        Each is shown as a task that no worker may run. Dask counts those as waiting work, and
+        takes their duration from the real tasks of the same name.
+        """
+        keys = [_key(function) for _ in range(n_calls - len(self._stand_ins))]
+        if keys:
+            self._stand_ins += self._client.map(
+                abs, range(len(keys)), key=keys, resources=_NO_SUCH_RESOURCE
+            )
+        while len(self._stand_ins) > n_calls:
+            self._stand_ins.pop().release()
+
+    def read_note(self, path: list[str]) -> dict[str, Any]:
+        """A table in the scheduler's metadata."""
+        return dict(self._ask_scheduler("get_metadata", keys=path, default={}))
+
+    def write_note(self, path: list[str], table: dict[str, Any]) -> None:
+        self._ask_scheduler("set_metadata", keys=path, value=table)
 
     def start(self, collection: Any) -> Any:
         """A future of a Dask collection's value."""
         return self._client.compute(collection)
 
     def watch(self, future: Any, description: str) -> Any:
-        """Have `next_result` deliver this future."""
+        """Have `poll` deliver this future."""
         self._watched[future] = description
         self._client.loop.add_callback(self._fetch, future)
         return future
@@ -90,33 +126,34 @@ class Tasks:
         except BaseException as error:
             self._finished.put((future, None, error))
 
-    def next_result(self) -> tuple[Any, Any]:
-        """The next watched future to finish, with its value, which leaves the cluster."""
-        while True:
-            self.workers()
-            try:
-                future, value, error = self._finished.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                continue
-            description = self._watched.pop(future)
-            future.release()
-            if error is not None:
-                raise self._explained(error, description)
-            if description:
-                return future, value
+    def poll(self, seconds: float) -> tuple[Any, Any] | None:
+        """A watched future that finishes in this time, with its value, which leaves the cluster."""
+        self.workers()
+        try:
+            future, value, error = self._finished.get(timeout=seconds)
+        except queue.Empty:
+            return None
+        description = self._watched.pop(future)
+        future.release()
+        if error is not None:
+            raise self._explained(error, description)
+        return (future, value) if description else None
 
     def result(self, future: Any, description: str) -> Any:
         """One future's value, when no other is being watched."""
         self.watch(future, description)
-        return self.next_result()[1]
+        while (finished := self.poll(POLL_SECONDS)) is None:
+            pass
+        return finished[1]
 
     def workers(self) -> dict[str, Any]:
         """The scheduler's recent facts about each worker, by address."""
         now = time.monotonic()
-        if now - self._polled_at < POLL_SECONDS:
+        pause = max(POLL_SECONDS, POLL_SECONDS_A_WORKER * len(self._workers))
+        if not self._watch_workers or now - self._polled_at < pause:
             return self._workers
         self._polled_at = now
-        self._workers = self._ask_scheduler()
+        self._workers = dict(self._ask_scheduler("identity", n_workers=-1)["workers"])
         for address in self._workers.keys() - self._probed:
             # A worker without fastens cannot even receive data, so no other task would report it.
             self.watch(self.submit(time.time, workers=[address], priority=1), "")
@@ -139,18 +176,16 @@ class Tasks:
             self._polled_at = -POLL_SECONDS
         return self._workers
 
-    def _ask_scheduler(self) -> dict[str, Any]:
+    def _ask_scheduler(self, request: str, **arguments: Any) -> Any:
         if self._client.status != "running":
             raise ConnectionError(
                 f"the Dask client is {self._client.status}: it was closed or lost its scheduler"
             )
         try:
-            info = self._client.sync(
-                self._client.scheduler.identity, n_workers=-1, callback_timeout=self._timeout
-            )
+            ask = getattr(self._client.scheduler, request)
+            return self._client.sync(ask, **arguments, callback_timeout=self._timeout)
         except OSError as error:
             raise ConnectionError(f"the Dask scheduler does not answer: {error!r}") from error
-        return dict(info["workers"])
 
     def _explained(self, error: BaseException, description: str) -> BaseException:
         if isinstance(error, KilledWorker):

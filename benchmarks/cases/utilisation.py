@@ -56,7 +56,10 @@ def seconds_a_task(client):
 
 @cache
 def measured():
-    with loopback_client(WORKERS, threads_per_worker=THREADS // WORKERS) as client, use_dask(client):
+    with (
+        loopback_client(WORKERS, threads_per_worker=THREADS // WORKERS) as client,
+        use_dask(client),
+    ):
         stack(bagged(20, 0.05))  # Workers import and compile.
         figures = {name: 100 * busy_share(study) for name, study in STUDIES.items()}
         return figures | {"task": seconds_a_task(client)}
@@ -66,7 +69,9 @@ def forecast(member_seconds, n_workers=1000, n_members=10_000):
     """The cost model of docs/clusters.md for small data and models, as a speed-up."""
     members_a_task = max(1, min(1 / member_seconds, n_members / (2 * n_workers)))
     dealing = measured()["task"] * n_members / members_a_task
-    return n_members * member_seconds / max(np.ceil(n_members / n_workers) * member_seconds, dealing)
+    return (
+        n_members * member_seconds / max(np.ceil(n_members / n_workers) * member_seconds, dealing)
+    )
 
 
 CASES = [

@@ -65,7 +65,7 @@ def run(
 
         return run_nested(loan, task, data, len(plan), unit)
 
-    with _progress_bar(len(plan), unit, verbose) as advance:
+    with progress_bar(len(plan), unit, verbose) as advance:
 
         def local_task(index: int) -> Result:
             result = task(data, index)
@@ -152,7 +152,8 @@ def map_row_chunks(
 
 
 @contextmanager
-def _progress_bar(total: int, unit: str, verbose: int) -> Iterator[Callable[[int], Any]]:
+def progress_bar(total: int, unit: str, verbose: int) -> Iterator[Callable[[int], Any]]:
+    """A function that advances a bar by some steps. Nested runs show no bar."""
     if not verbose or inside_task():
         yield lambda steps: None
         return

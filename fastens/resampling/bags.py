@@ -73,7 +73,7 @@ class BagPlan:
         return draw
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_pools": {}, "_locks": {}}
+        state: dict[str, Any] = vars(self) | {"_pools": {}, "_locks": {}}
         state.pop("heavy_rows", None)
         return state
 

@@ -89,7 +89,9 @@ def test_nested_runs_fill_a_cluster_and_leave_nothing(eight_threads, tmp_path, s
         results = nest(meeting(tmp_path, 8), sizes, data=Dataset(10 * np.arange(8)))
     assert np.ravel(results).tolist() == [10 * path[-1] for path in np.ndindex(*sizes)]
     scheduler = eight_threads.cluster.scheduler
-    wait_until(lambda: not scheduler.tasks and set(scheduler.task_metadata) <= {"cluster-manager-info"})
+    wait_until(
+        lambda: not scheduler.tasks and set(scheduler.task_metadata) <= {"cluster-manager-info"}
+    )
 
 
 def napping(then):

@@ -21,10 +21,11 @@ from fastens.combining.combination import combination_weights
 from fastens.combining.stacking import StackingClassifier, StackingRegressor
 from fastens.compat.patching import patch, unpatch
 from fastens.evaluation.audit import audit
-from fastens.evaluation.backtest import rolling_backtest, summarize_backtest
+from fastens.evaluation.backtest import rolling_backtest
 from fastens.evaluation.bias_variance import bias_variance
 from fastens.evaluation.comparison import compare_ensembles
 from fastens.evaluation.cross_validation import cross_val_predict, cross_validate
+from fastens.evaluation.forecast_tables import summarize_backtest
 from fastens.evaluation.importance import permutation_importance
 from fastens.learners.mixture import GaussianMixtureClassifier
 from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold

@@ -1,34 +1,93 @@
 """What a forecaster knew at each origin: the latest values, and the errors of earlier forecasts."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastens._data.dataset import Dataset, TargetLabels
+from fastens._data.door import make_dataset, read_together
+from fastens._data.frames import row_labels
+from fastens._data.targets import regression_targets, shape_targets
 from fastens.combining.combination import weights_from_moments
+from fastens.evaluation.answers import dated_level
 from fastens.resampling.rolling import Timeline
 from fastens.spans.times import Ticks
 
 
-def last_known_values(
-    y: NDArray[Any],
-    timeline: Timeline,
-    observed: NDArray[np.intp],
-    assets: Any,
-    origins: Ticks,
-    rows: NDArray[np.intp],
-) -> NDArray[np.float64]:
+@dataclass(frozen=True)
+class History:
+    """A backtest's checked inputs."""
+
+    data: Dataset  # Where y is missing, it holds a stand-in that no fit reads.
+    observed: NDArray[np.intp]  # The other rows.
+    timeline: Timeline
+    assets: NDArray[Any] | None
+
+    @classmethod
+    def of(
+        cls, X: Any, y: Any, times: Any, spans: Any, assets: Any, weights: Any, classifies: bool
+    ) -> "History":
+        X, y, times, spans, assets, weights = read_together(
+            X=X, y=y, times=times, spans=spans, assets=assets, sample_weight=weights
+        )
+        labels = TargetLabels.of(y)
+        filled, observed = _without_gaps(shape_targets(np.asarray(y)))
+        data = make_dataset(X, filled if labels is None else labels.put_on(filled), weights, spans)
+        data = data if classifies else replace(data, y=regression_targets(data.y))
+        timeline = Timeline.of(times, data.spans, len(data))
+        if times is not None:
+            timeline.check_order(X=X, y=y)
+        assets = _other_level(X, y) if assets is None else assets
+        if assets is not None:
+            assets = np.asarray(assets)
+            if assets.shape != (len(data),):
+                raise ValueError(f"assets must have shape ({len(data)},), got {assets.shape}")
+            timeline = replace(timeline, series=pd.factorize(assets, use_na_sentinel=False)[0])
+        return cls(data, observed, timeline, assets)
+
+    def trainable(self) -> Timeline:
+        """The timeline in which a row of weight zero never becomes known."""
+        weights = self.data.weights
+        return self.timeline if weights is None else self.timeline.never_knowing(weights == 0)
+
+
+def _without_gaps(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """y with a stand-in where it is missing, and the other rows."""
+    missing = pd.isna(y)
+    observed = np.flatnonzero(~missing)
+    if not len(observed):
+        raise ValueError("y has no value that is not missing")
+    if missing.any():
+        y = np.where(missing, y[observed[0]], y)
+    return (pd.Series(y).infer_objects().to_numpy() if y.dtype == object else y), observed
+
+
+def _other_level(*inputs: Any) -> pd.Index | None:
+    """The assets of the first input that has a (date, asset) index, in either order."""
+    for index in map(row_labels, inputs):
+        if index is not None and index.nlevels == 2 and (level := dated_level(index)) is not None:
+            return index.get_level_values(1 - level)
+    return None
+
+
+def last_known_values(past: History, origins: Ticks, rows: NDArray[np.intp]) -> NDArray[np.float64]:
     """For each forecast, the y of its row's series that became known last, as of its origin.
 
     NaN for labels that are not numbers, and for a series with several rows at one time.
     """
-    if y.dtype.kind not in "biuf":
+    y, timeline = past.data.y, past.timeline
+    unnamed_panel = (
+        timeline.series is None and pd.Index(timeline.start[past.observed]).has_duplicates
+    )
+    if y.dtype.kind not in "biuf" or unnamed_panel:
         return np.full(len(rows), np.nan)
-    series = np.zeros(len(y), np.intp) if assets is None else pd.factorize(assets)[0]
+    series = np.zeros(len(y), np.intp) if timeline.series is None else timeline.series
     history = pd.DataFrame(
         {"series": series, "time": timeline.known, "start": timeline.start, "y": y.astype(float)}
-    ).iloc[observed]
+    ).iloc[past.observed]
     ambiguous = history["series"][history.duplicated(["series", "start"])]
     history = history[~history["series"].isin(ambiguous)].sort_values(["time", "start"])
     asked = pd.DataFrame({"series": series[rows], "time": origins})

@@ -29,7 +29,7 @@ class Audit:
         Under "naive_oob", "shuffled_kfold", "unshuffled_kfold", "purged_oob", "purged_kfold"
         and "walk_forward". A baseline predicts its training rows' class frequencies or mean.
     notes : dict of str to str
-        Why a score, or "member_correlation", is NaN.
+        Why a score, or "member_correlation", is NaN or rests on only some of its folds.
     n_rows : int
         Number of labels.
     uniqueness : float

@@ -1,4 +1,4 @@
-"""The six ways in which `audit` holds rows out, each giving folds and their predictions."""
+"""The six ways in which `audit` holds rows out, each giving folds and their scores."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -11,11 +11,17 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from fastens._checks.seeds import child_seed
-from fastens._data.dataset import Dataset, take_rows
+from fastens._data.dataset import Dataset
 from fastens._engine.runner import run
 from fastens.bagging.base import BaseBagging
+from fastens.evaluation.answers import without_features
+from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
+from fastens.evaluation.folds import scored_rows
 from fastens.evaluation.members import is_bagger, last_step, member_correlation
+from fastens.evaluation.metrics import Metric
 from fastens.evaluation.recording import Recording
+from fastens.evaluation.scoring import Scorer
+from fastens.evaluation.uncertainty import FoldScore
 from fastens.learners.members import Trainer, fit_member
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
@@ -31,12 +37,34 @@ ALL_PURGED = "the purge leaves a member nothing to train on"
 
 @dataclass(frozen=True)
 class Tested:
-    """A fold and what its model said of the held-out rows."""
+    """How a fold's model and its baseline scored."""
 
-    train: NDArray[np.intp]
-    test: NDArray[np.intp]
-    recording: Recording
+    score: FoldScore
+    baseline: float
     correlation: float = np.nan  # Between the model's members.
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Scores a model on a fold. It goes to the workers, so it holds no X."""
+
+    estimator: Any
+    scorer: Scorer
+    blocks: NDArray[np.uint8]  # Of each row, for standard errors.
+    weighted: bool
+
+    def __call__(self, model: Any, data: Dataset, fold: Draw, inspect: bool = False) -> Tested:
+        test = scored_rows(data, fold.held_out, self.weighted)
+        if isinstance(model, Recording):
+            rescore = stand_in_rescorer(self.scorer, model, test)
+        else:
+            rescore = self.scorer.rescorer(model, test)
+        baseline = fit_baseline(self.estimator, data, fold.rows)
+        return Tested(
+            FoldScore.of(rescore, self.blocks[fold.held_out]),
+            stand_in_rescorer(self.scorer, baseline, test)(),
+            member_correlation(model, test.X) if inspect and is_bagger(model) else np.nan,
+        )
 
 
 @dataclass
@@ -49,7 +77,7 @@ class Trials:
     classes: NDArray[Any] | None
     embargo: Any
     seed: int
-    with_confidence: bool  # Whether the metric needs more than `predict`.
+    examine: Examiner
     n_jobs: int | None
     verbose: int
     tested: dict[str, list[Tested]] = field(default_factory=dict)
@@ -78,28 +106,23 @@ class Trials:
             self._refitted_purged_out_of_bag()
 
     def _plan(self, cv: Any) -> list[Draw]:
-        return fold_plan(cv, self.data.y, self.data.y, spans=self.spans)
+        return list(fold_plan(cv, self.data.y, self.data.y, spans=self.spans))
 
     def _test_folds(self, estimator: Any, plans: dict[str, list[Draw]]) -> None:
         """Fits every plan's folds in one run."""
         trainer = Trainer(estimator, allow_one_class=True)
-        classes, with_confidence = self.classes, self.with_confidence  # `self` holds the data.
+        examine = self.examine  # `self` holds the data.
 
-        def fit_and_record(data: Dataset, item: tuple[str, Draw]) -> tuple[Recording, float]:
+        def fit_and_score(data: Dataset, item: tuple[str, Draw]) -> Tested:
             name, fold = item
-            assert fold.held_out is not None
-            model, X = trainer(data, fold), take_rows(data.X, fold.held_out)
-            inspected = name == "purged_kfold" and is_bagger(model)
-            correlation = member_correlation(model, X) if inspected else np.nan
-            return Recording.of_model(model, X, classes, with_confidence), correlation
+            return examine(trainer(data, fold), data, fold, inspect=name == "purged_kfold")
 
         items = [(name, fold) for name, plan in plans.items() for fold in plan]
         n_jobs = threads_for([estimator], self.data.X, self.n_jobs)
         results = run(
-            fit_and_record, self.data, items, n_jobs=n_jobs, verbose=self.verbose, unit="fit"
+            fit_and_score, self.data, items, n_jobs=n_jobs, verbose=self.verbose, unit="fit"
         )
-        for (name, fold), result in zip(items, results, strict=True):
-            tested = Tested(fold.rows, np.asarray(fold.held_out), *result)
+        for (name, _), tested in zip(items, results, strict=True):
             self.tested.setdefault(name, []).append(tested)
 
     def _naive_out_of_bag(self) -> None:
@@ -167,10 +190,14 @@ class Trials:
     def _record(self, name: str, ensemble: Any, folds: list[tuple[Any, Any]]) -> None:
         regresses = self.classes is None
         means = ensemble.oob_prediction_ if regresses else ensemble.oob_decision_function_
-        self.tested[name] = [
-            Tested(train, test, Recording.of_ballots(means[test], self.classes))
-            for train, test in folds
-        ]
+        examine, classes = self.examine, self.classes
+
+        def score(data: Dataset, fold: Draw) -> Tested:
+            return examine(Recording.of_ballots(means[fold.held_out], classes), data, fold)
+
+        data = without_features(self.data) if isinstance(examine.scorer, Metric) else self.data
+        plan = [Draw(train, held_out=test) for train, test in folds]
+        self.tested[name] = run(score, data, plan, n_jobs=self.n_jobs, unit="fold")
 
 
 def _walk_forward(spans: Spans, n_folds: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:

@@ -1,25 +1,23 @@
 """Replays a forecasting task on the past, one refit an origin."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastens._data.dask_collections import computed
+from fastens._checks.scalars import check_real
 from fastens._data.dataset import Dataset
-from fastens._data.door import make_dataset
-from fastens._data.targets import encode_labels, regression_targets, shape_targets
+from fastens._data.targets import encode_labels
 from fastens.combining.averaging import averaged_method, one_hot
 from fastens.combining.combination import check_methods
 from fastens.combining.named_members import classifies_all, finite_columns, named_members
-from fastens.evaluation.as_of import last_known_values, weights_at_origins
-from fastens.evaluation.direct_linear import with_direct_solver
+from fastens.evaluation.as_of import History, last_known_values, weights_at_origins
+from fastens.evaluation.intervals import half_widths
 from fastens.evaluation.schedule import Schedule
 from fastens.learners.out_of_fold import fold_predictions
 from fastens.learners.small_fits import threads_for
-from fastens.resampling.rolling import RollingSplit, Timeline
+from fastens.resampling.rolling import RollingSplit
 
 
 def rolling_backtest(
@@ -39,6 +37,7 @@ def rolling_backtest(
     origins: Any = None,
     period: Any = "calendar",
     combine: Any = (),
+    coverage: float | None = None,
     assets: Any = None,
     sample_weight: Any = None,
     n_jobs: int | None = None,
@@ -60,18 +59,36 @@ def rolling_backtest(
         When each y was observed, for a series to forecast. Give this or `spans`.
     spans : Spans or t1 Series, optional
         For forward labels: each y is known at its span's end, and an open one never.
-    window, lead, step, horizon, expanding, origins, period
-        As in `RollingSplit`. Integers count calendar periods by default, so on daily data
-        ``lead=7`` is a week whichever days are missing.
+    window : int or timedelta, default=30
+        Length of the training window, or of the first one if `expanding`.
+    lead : int or timedelta, default=7
+        Distance from the origin to the first target.
+    step : int or timedelta, default=1
+        Distance between origins.
     origin_weekday, target_weekday : int or str, optional
         Keep only origins or targets on this day: 0 or "Monday" to 6 or "Sunday". Steps start
         from the first origin that is kept.
+    horizon : int or timedelta, default=1
+        Length of the stretch of targets that each origin forecasts. The data may cut the last
+        ones short, so that the newest rows are forecast too.
+    expanding : bool, default=False
+        Train on everything up to the origin.
+    origins : array-like of times, optional
+        Use these origins instead of every `step`-th.
+    period : str or pandas offset, default="calendar"
+        What integer lengths count, as in `RollingSplit`. By default the data's own months, weeks,
+        days or bars, so on daily data ``lead=7`` is a week whichever days are missing.
     combine : str or list of str, optional
         Also average the models by these methods of `combination_weights`. The weights at an
         origin come from the earlier forecasts whose y was known by then, and are equal until
         there is one.
+    coverage : float, optional
+        For regressors, add a band around each forecast that should hold this share of the
+        outcomes, such as 0.9. It rests on the errors that were known at the origin, follows each
+        asset's volatility, and widens after too many misses. It is NaN until enough are known.
     assets : array-like of shape (n_rows,), optional
-        In a panel, the series that each row belongs to.
+        In a panel, the series that each row belongs to. By default, the other level of a
+        (date, asset) index.
     sample_weight : array-like of shape (n_rows,), optional
         Weights for fitting and for the errors that `combine` reads. A row of weight zero is
         forecast, but never trains.
@@ -87,12 +104,23 @@ def rolling_backtest(
         actual) and `relative_error` (error / (predicted - the last value known at the origin)).
         The last is NaN where that change is zero, and in a panel without `assets`. For labels
         that are not numbers, `error` is 1 for a miss and 0 for a hit. Several models add
-        `model`; panels add `row` (the position in X) and `asset`; `combine` adds a column
-        `weight_<name>` for each model.
+        `model`; spans add `known` (the label's end); panels add `row` (the position in X) and
+        `asset`; `coverage` adds `lower` and `upper`; `combine` adds a column `weight_<name>` for
+        each model.
 
     See Also
     --------
-    summarize_backtest, fastens.plots.plot_backtest
+    summarize_backtest, compare_forecasts, fastens.plots.plot_backtest
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> X, y = [[0]] * 5, [1.0, 3.0, 2.0, 6.0, 4.0]
+    >>> table = rolling_backtest(DummyRegressor(), X, y, times=range(5), window=2, lead=2)
+    >>> table[["origin", "target", "predicted", "actual"]]
+       origin  target  predicted  actual
+    0       1       3        2.0     6.0
+    1       2       4        2.5     4.0
     """
     if times is None and spans is None:
         raise ValueError(
@@ -105,84 +133,35 @@ def rolling_backtest(
     methods = check_methods("combine", () if combine is None else combine, models)
     if methods and len(models) < 2:
         raise ValueError("combine needs several models, as a dict or (name, estimator) pairs")
-    data, observed = _observed_data(X, y, sample_weight, spans, classifies)
-    timeline = Timeline.of(computed(times), data.spans, len(data))
-    if assets is not None:
-        assets = np.asarray(computed(assets))
-        if assets.shape != (len(data),):
-            raise ValueError(f"assets must have shape ({len(data)},), got {assets.shape}")
-        timeline = replace(timeline, series=pd.factorize(assets)[0])
-    period = "calendar" if period is None else period
-    lengths = window, lead, horizon, step
+    if coverage is not None and classifies:
+        raise ValueError("coverage needs a regressor; a classifier's forecasts have no interval")
+    coverage = None if coverage is None else check_real("coverage", coverage, 0, 1, "()")
+    past = History.of(X, y, times, spans, assets, sample_weight, classifies)
+    lengths, period = (window, lead, horizon, step), "calendar" if period is None else period
     splitter = RollingSplit(
         *lengths, expanding, origins=origins, period=period, partial_horizon=True
     )
-    trainable = timeline if data.weights is None else timeline.never_knowing(data.weights == 0)
-    schedule = Schedule.of(splitter, trainable, observed, origin_weekday, target_weekday)
+    schedule = Schedule.of(
+        splitter, past.trainable(), past.observed, origin_weekday, target_weekday
+    )
+    data = past.data
     n_jobs = threads_for(models.values(), data.X, n_jobs, len(schedule.plan[-1].rows))
     predicted, weights = _forecast(models, methods, data, schedule, classifies, n_jobs, verbose)
 
-    about = _describe(schedule, observed, assets)
-    last = last_known_values(data.y, timeline, observed, assets, schedule.origins, schedule.rows)
+    about, last = (
+        _describe(schedule, past),
+        last_known_values(past, schedule.origins, schedule.rows),
+    )
     tables = []
     for name, values in predicted.items():
         columns = ({"model": name} if several else {}) | about
         columns |= _errors(values, data.y[schedule.rows], last)
+        if coverage is not None:
+            columns |= _band(values, columns["error"], schedule, coverage)
         if methods:
             columns |= {f"weight_{model}": weights[name][:, i] for i, model in enumerate(models)}
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
-
-
-def summarize_backtest(table: pd.DataFrame) -> pd.DataFrame:
-    """Summary errors of the table that `rolling_backtest` returns, or of some of its rows.
-
-    Returns
-    -------
-    DataFrame
-        One row a model: `forecasts` (their number), `bias` (mean error), `mae`, `rmse`,
-        `hit_rate` (the share without error, for classifiers) and `median_relative_error`
-        (of the absolute values that are defined).
-    """
-    rows = {
-        name: {
-            "forecasts": len(part),
-            "bias": part["error"].mean(),
-            "mae": part["error"].abs().mean(),
-            "rmse": np.sqrt((part["error"] ** 2).mean()),
-            "hit_rate": (part["error"] == 0).mean(),
-            "median_relative_error": part["relative_error"].abs().dropna().median(),
-        }
-        for name, part in tables_by_model(table).items()
-    }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
-
-
-def tables_by_model(table: Any) -> dict[Any, pd.DataFrame]:
-    """A backtest's rows for each model, in their order. A lone model is named "predicted"."""
-    needed = {"target", "predicted", "actual", "error", "relative_error"}
-    if not isinstance(table, pd.DataFrame) or table.empty or not needed <= set(table):
-        raise ValueError("table must hold rows of the DataFrame that rolling_backtest returns")
-    if "model" not in table:
-        return {"predicted": table}
-    return dict(iter(table.groupby("model", sort=False)))
-
-
-def _observed_data(
-    X: Any, y: Any, sample_weight: Any, spans: Any, classifies: bool
-) -> tuple[Dataset, NDArray[np.intp]]:
-    """The data, with a stand-in that no fit reads where y is missing, and the other rows."""
-    y = shape_targets(np.asarray(computed(y)))
-    missing = pd.isna(y)
-    observed = np.flatnonzero(~missing)
-    if not len(observed):
-        raise ValueError("y has no value that is not missing")
-    if missing.any():
-        y = np.where(missing, y[observed[0]], y)
-    if y.dtype == object:
-        y = pd.Series(y).infer_objects().to_numpy()
-    data = make_dataset(X, y, sample_weight, spans)
-    return (data if classifies else replace(data, y=regression_targets(data.y))), observed
 
 
 def _forecast(
@@ -198,7 +177,7 @@ def _forecast(
     classes = encode_labels(data.y)[0] if classifies else None
     calls = [averaged_method(model) if methods else "predict" for model in models.values()]
     by_model = fold_predictions(
-        [with_direct_solver(model) for model in models.values()],
+        list(models.values()),
         calls,
         data,
         schedule.plan,
@@ -231,15 +210,26 @@ def _forecast(
     return predicted, weights
 
 
-def _describe(schedule: Schedule, observed: NDArray[np.intp], assets: Any) -> dict[str, Any]:
+def _describe(schedule: Schedule, past: History) -> dict[str, Any]:
     """The columns that say which forecast a row of the table is."""
-    clock, start = schedule.timeline.clock, schedule.timeline.start
-    columns = {"origin": clock.times(schedule.origins), "target": clock.times(start[schedule.rows])}
-    if assets is not None or pd.Index(start[observed]).has_duplicates:
-        columns["row"] = schedule.rows
-    if assets is not None:
-        columns["asset"] = assets[schedule.rows]
+    clock, start, rows = past.timeline.clock, past.timeline.start, schedule.rows
+    columns = {"origin": clock.times(schedule.origins), "target": clock.times(start[rows])}
+    if past.data.spans is not None:
+        columns["known"] = clock.times(past.data.spans.end_ticks[rows])
+    if past.assets is not None or pd.Index(start[past.observed]).has_duplicates:
+        columns["row"] = rows
+    if past.assets is not None:
+        columns["asset"] = past.assets.take(rows)
     return columns
+
+
+def _band(
+    predicted: NDArray[Any], errors: NDArray[Any], schedule: Schedule, coverage: float
+) -> dict[str, Any]:
+    forecasts = schedule.timeline.take(schedule.rows)
+    series = np.zeros(len(errors), np.intp) if forecasts.series is None else forecasts.series
+    reach = half_widths(errors, series, schedule.origins, forecasts.known, coverage)
+    return {"lower": predicted - reach, "upper": predicted + reach}
 
 
 def _errors(

@@ -1,6 +1,6 @@
 """Splits a learner's loss into bias, variance and noise by refitting it on resampled data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -214,7 +214,7 @@ def _dataset(names: str, *inputs: Any, numeric: bool = False) -> Dataset:
         y = regression_targets(y, multi_output=True) if numeric else y
     except ValueError as error:
         raise ValueError(f"in {names}: {error}") from error
-    return Dataset(data.X, y, data.weights, data.spans)
+    return replace(data, y=y)
 
 
 def _classes(y_train: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from fastens._checks.scalars import check_bool
 from fastens._data.dataset import Dataset
 from fastens._data.door import make_dataset
 from fastens._engine.runner import run
@@ -13,7 +14,8 @@ from fastens.combining.combination import METHODS, check_methods
 from fastens.combining.named_members import classifies_all, fit_each, named_members
 from fastens.combining.stacking import StackingClassifier, StackingRegressor
 from fastens.evaluation.baseline import baseline_for
-from fastens.evaluation.scoring import make_scorers, score
+from fastens.evaluation.folds import scored_rows
+from fastens.evaluation.scoring import make_scorers
 from fastens.resampling.plan import Draw
 from fastens.resampling.three_way import three_way_split
 
@@ -29,6 +31,7 @@ def compare_ensembles(
     spans: Any = None,
     sample_weight: Any = None,
     scoring: Any = None,
+    weighted_scores: bool = True,
     sizes: Any = (0.6, 0.2, 0.2),
     shuffle: bool = True,
     random_state: Any = None,
@@ -54,7 +57,9 @@ def compare_ensembles(
     sample_weight : array-like, optional
         Weights for fitting and scoring.
     scoring : str, callable, list or dict, optional
-        As in scikit-learn; accuracy or R² by default. The first metric ranks.
+        As in `cross_validate`; accuracy or R² by default. The first metric ranks.
+    weighted_scores : bool, default=True
+        False keeps `sample_weight` for the fits alone.
     sizes, shuffle, random_state
         As in `three_way_split`. Random parts are stratified for classifiers.
     return_estimator : bool, default=False
@@ -75,8 +80,9 @@ def compare_ensembles(
     first = next(iter(members.values()))
     classifies = classifies_all(members)
     combinations = _combinations(members, methods, final_estimators, classifies)
-    scorers = make_scorers(first, scoring)
     data = make_dataset(X, y, sample_weight, spans)
+    scorers = make_scorers(first, scoring, data)
+    weighted = check_bool("weighted_scores", weighted_scores)
     train, holdout_a, holdout_b = three_way_split(
         data.X,
         sizes=sizes,
@@ -93,8 +99,8 @@ def compare_ensembles(
         return model.fit(part.X, part.y, part.weights, part.spans)
 
     def scores(data: Dataset, item: tuple[Any, Draw]) -> dict[str, float]:
-        part = data.take(item[1].rows)
-        return {metric: score(scorer, item[0], part) for metric, scorer in scorers.items()}
+        part = scored_rows(data, item[1].rows, weighted)
+        return {metric: scorer.score(item[0], part) for metric, scorer in scorers.items()}
 
     plan = [(model, Draw(holdout_a)) for _, model in combinations.values()]
     combined = run(fit_combination, data, plan, n_jobs=n_jobs, unit="combination")

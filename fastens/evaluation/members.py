@@ -1,6 +1,7 @@
 """Looks inside a fitted bagging ensemble or forest, ours or scikit-learn's, even in a Pipeline."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastens._data.dataset import Dataset, count_rows, take_rows
+from fastens._data.dataset import count_rows, take_rows
 from fastens._data.door import make_dataset
 from fastens._data.targets import shape_targets
 from fastens.bagging.base import BaseBagging
 from fastens.evaluation.recording import Recording
-from fastens.evaluation.scoring import named_scorer, score
+from fastens.evaluation.scoring import one_scorer
 from fastens.learners.any_learner import AnyCommittee
 from fastens.learners.learner import Ballot
 from fastens.learners.members import untouchable
@@ -78,18 +79,18 @@ def member_correlation(model: Any, X: Any) -> float:
 
 
 def scores_by_size(
-    model: Any, X: Any, y: Any, scoring: Any = None, sample_weight: Any = None
+    model: Any, X: Any, y: Any, scoring: Any = None, sample_weight: Any = None, spans: Any = None
 ) -> tuple[str, dict[int, float]]:
     """The metric's name, and the score of the first n members for up to 100 values of n."""
     n_members = count_members(model)
-    data = make_dataset(X, y, sample_weight)
-    answers = Dataset(None, shape_targets(data.y), data.weights)
+    data = make_dataset(X, y, sample_weight, spans)
+    data = replace(data, y=shape_targets(data.y))
     classes = getattr(model, "classes_", None)
-    metric, scorer = named_scorer(scoring, classes is not None)
+    scorer = one_scorer(scoring, data, None if classes is None else np.union1d(classes, data.y))
     sizes = set(np.geomspace(1, n_members, 100).round())
     scores, total = {}, np.zeros(())
     for size, ballot in enumerate(member_ballots(model, data.X, range(n_members)), start=1):
         total = total + ballot
         if size in sizes:
-            scores[size] = score(scorer, Recording.of_ballots(total / size, classes), answers)
-    return metric, scores
+            scores[size] = scorer.score(Recording.of_ballots(total / size, classes), data)
+    return scorer.name, scores

@@ -1,13 +1,13 @@
-"""Predictions kept so that any part of them can be scored without asking the model again."""
+"""Predictions that no one model made, such as out-of-bag ones, in a form that scorers take."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags, TargetTags
 
-from fastens.learners.members import predict_member
+from fastens._data.dataset import count_rows
 
 
 @dataclass(frozen=True)
@@ -18,26 +18,19 @@ class Recording:
     classes_: NDArray[Any] | None  # None for regression.
 
     @classmethod
-    def of_model(cls, model: Any, X: Any, classes: Any, with_confidence: bool) -> "Recording":
-        offered = [name for name in ("predict_proba", "decision_function") if hasattr(model, name)]
-        methods = ["predict", *offered[: with_confidence and classes is not None]]
-        return cls({name: predict_member(model, X, name, classes) for name in methods}, classes)
-
-    @classmethod
     def of_ballots(cls, means: NDArray[np.float64], classes: Any) -> "Recording":
         """From an ensemble's mean probabilities or predictions, rows x width."""
         if classes is None:
             return cls({"predict": means.ravel()}, None)
         return cls({"predict": classes[means.argmax(axis=1)], "predict_proba": means}, classes)
 
-    def take(self, rows: NDArray[Any]) -> "Recording":
-        return replace(self, outputs={name: values[rows] for name, values in self.outputs.items()})
-
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("outputs", ()):
             raise AttributeError(f"scoring needs {name}, but only predictions are available")
 
         def method(X: Any) -> NDArray[Any]:
+            if count_rows(X) != len(self.outputs[name]):
+                raise TypeError(f"scoring must call {name} once, on all the rows that it is given")
             return self.outputs[name]
 
         method.__name__ = name  # Scorers tell probabilities from labels by this.

@@ -1,45 +1,106 @@
-"""Finds the scorers that `scoring` names, and calls them."""
+"""Finds the scorers that `scoring` names."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
 from fastens._data.dataset import Dataset
-from fastens.evaluation.metrics import accuracy, neg_log_loss, r2
+from fastens._data.targets import encode_labels
+from fastens._engine.scored import Classifier, Regressor
+from fastens.evaluation.answers import check_panel
+from fastens.evaluation.metrics import Classes, Metric, own_metric
+from fastens.evaluation.sklearn_scorers import (
+    as_metric,
+    is_made_scorer,
+    scorer_methods,
+    scorer_name,
+    weights_for,
+)
 from fastens.learners.members import untouchable
 from fastens.learners.routing import is_search
 
 
-def named_scorer(scoring: Any, classifier: bool) -> tuple[str, Any]:
-    """A metric's name and its scorer; by default accuracy or R²."""
-    if scoring is None:
-        scoring = "accuracy" if classifier else "r2"
-    if isinstance(scoring, str):
-        ours = {"accuracy": accuracy, "neg_log_loss": neg_log_loss} if classifier else {"r2": r2}
-        return scoring, ours.get(scoring) or get_scorer(scoring)
-    if not callable(scoring):
-        raise TypeError(f"scoring must be one metric's name or one scorer, got {scoring!r}")
-    return getattr(scoring, "__name__", "score"), scoring
+@dataclass(frozen=True)
+class ModelScorer:
+    """A function of a model, X and y. They reach it as the caller gave them, index included."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def score(self, model: Any, test: Dataset) -> float:
+        weights = weights_for(model.score if self.function is own_score else self.function, test)
+        return float(self.function(model, untouchable(test.X), test.labelled_y(), **weights))
+
+    def rescorer(self, model: Any, test: Dataset) -> Callable[..., float]:
+        """As for a `Metric`, but the model has to predict again each time."""
+
+        def rescore(kept: NDArray[np.bool_] | None = None) -> float:
+            return self.score(model, test if kept is None else test.take(np.flatnonzero(kept)))
+
+        return rescore
 
 
-def make_scorers(estimator: Any, scoring: Any) -> dict[str, Any]:
+Scorer = Metric | ModelScorer
+
+
+def classes_of(estimator: Any, data: Dataset) -> Classes:
+    """The sorted classes, for a classifier of one column of labels."""
+    labelled = is_classifier(estimator) and data.y.size == len(data.y)
+    return encode_labels(data.y.ravel())[0] if labelled else None
+
+
+def make_scorers(estimator: Any, scoring: Any, data: Dataset) -> dict[str, Scorer]:
     """Scorers by name. A single one, or the estimator's own `score` for None, is named "score"."""
-    if isinstance(scoring, list | tuple | set):
-        scoring = {name: name for name in scoring}
-    named = scoring if isinstance(scoring, Mapping) else {"score": scoring}
+    named = _by_name(scoring)
     if not named:
         raise ValueError("scoring names no metric")
-    return {name: _scorer(estimator, metric) for name, metric in named.items()}
+    classes = classes_of(estimator, data)
+    return {
+        name: one_scorer(_own_metric(estimator) if one is None else one, data, classes)
+        for name, one in named.items()
+    }
 
 
-def _scorer(estimator: Any, scoring: Any) -> Any:
-    scoring = _own_metric(estimator) if scoring is None else scoring
+def one_scorer(scoring: Any, data: Dataset, classes: Classes) -> Scorer:
+    """The scorer that a name or a function stands for; by default accuracy or R²."""
+    if scoring is None:
+        scoring = "r2" if classes is None else "accuracy"
     if isinstance(scoring, str):
-        return named_scorer(scoring, is_classifier(estimator))[1]
-    return check_scoring(estimator, scoring)
+        if metric := own_metric(scoring, classes):
+            if metric.within_time:
+                check_panel(data, f"scoring={scoring!r}")
+            return metric
+        name, scoring = scoring, get_scorer(scoring)
+    elif callable(scoring):
+        name = scorer_name(scoring)
+    else:
+        raise TypeError(f"scoring must be one metric's name or one scorer, got {scoring!r}")
+    if is_made_scorer(scoring):
+        # Several columns of labels have a list of probabilities, which only scikit-learn reads.
+        plain = classes is not None or scorer_methods(scoring) == ("predict",)
+        return as_metric(name, scoring, classes) if plain else ModelScorer(name, scoring)
+    if getattr(scoring, "__module__", "").startswith("sklearn.metrics.") and name != "score":
+        raise ValueError(f"scoring={name} is a metric, not a scorer; wrap it in make_scorer")
+    return ModelScorer(name, scoring)
+
+
+def deciding_metric(names: list[str], refit: Any) -> str | None:
+    """The metric that a search's `refit` names; for True and False, the first."""
+    if isinstance(refit, bool):
+        return names[0]
+    return refit if refit in names else None
+
+
+def _by_name(scoring: Any) -> Mapping[str, Any]:
+    if isinstance(scoring, list | tuple | set):
+        return {name: name for name in (sorted(scoring) if isinstance(scoring, set) else scoring)}
+    return scoring if isinstance(scoring, Mapping) else {"score": scoring}
 
 
 def _own_metric(estimator: Any) -> Any:
@@ -49,19 +110,17 @@ def _own_metric(estimator: Any) -> Any:
     if is_search(estimator):
         scoring = estimator.scoring
         if isinstance(scoring, list | tuple | set | Mapping):
-            if estimator.refit not in scoring:
+            name = deciding_metric(list(_by_name(scoring)), estimator.refit)
+            if name is None:
                 raise ValueError("scoring must be given, since the search refits by no one metric")
-            return scoring[estimator.refit] if isinstance(scoring, Mapping) else estimator.refit
+            return _by_name(scoring)[name]
         return _own_metric(estimator.estimator) if scoring is None else scoring
-    usual = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
-    return usual.get(getattr(type(estimator), "score", None), _own_score)
+    if not hasattr(estimator, "score"):
+        raise TypeError(f"scoring must be given, since {type(estimator).__name__} has no score")
+    usual = {kind.score: "accuracy" for kind in (ClassifierMixin, Classifier)}
+    usual |= {kind.score: "r2" for kind in (RegressorMixin, Regressor)}
+    return usual.get(getattr(type(estimator), "score", None), own_score)
 
 
-def score(scorer: Callable[..., Any], model: Any, data: Dataset) -> float:
-    """The model's score on `data`, weighted if the data has weights."""
-    weights = {} if data.weights is None else {"sample_weight": data.weights}
-    return float(scorer(model, untouchable(data.X), data.y, **weights))
-
-
-def _own_score(model: Any, X: Any, y: Any, **weights: Any) -> Any:
+def own_score(model: Any, X: Any, y: Any, **weights: Any) -> Any:
     return model.score(X, y, **weights)

@@ -2,7 +2,7 @@
 
 from fastens.plots.backtest import plot_backtest
 from fastens.plots.boosting import plot_coefficient_paths, plot_partial_effects, plot_risk
-from fastens.plots.diagnostics import plot_audit, plot_bias_variance, plot_importances
+from fastens.plots.diagnostics import plot_audit, plot_bias_variance, plot_importances, plot_search
 from fastens.plots.members import plot_decision_surface, plot_score_by_members
 from fastens.plots.overlap import plot_concurrency, plot_folds, plot_uniqueness
 from fastens.plots.theory import plot_bagging_accuracy, plot_bagging_std
@@ -21,5 +21,6 @@ __all__ = [
     "plot_partial_effects",
     "plot_risk",
     "plot_score_by_members",
+    "plot_search",
     "plot_uniqueness",
 ]

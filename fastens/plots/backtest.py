@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 
 from fastens._checks.scalars import check_choice
-from fastens.evaluation.backtest import tables_by_model
+from fastens.evaluation.forecast_tables import tables_by_model
 from fastens.plots._canvas import GREY, PALETTE, axes, legend
 
 _FEW_POINTS = 60  # Up to this many, each forecast gets a marker.
@@ -23,7 +23,8 @@ def plot_backtest(table: pd.DataFrame, show: str = "predicted", *, ax: Axes | No
         From `rolling_backtest`. Rows that share a target are averaged, so select one asset of
         a panel first to see it alone.
     show : {"predicted", "error", "relative_error"}, default="predicted"
-        The column to draw. Forecasts are drawn over the actual values.
+        The column to draw. Forecasts are drawn over the actual values. The band from
+        `coverage` is shaded around the forecasts, or around zero for the errors.
     ax : Axes, optional
         Where to draw; a new figure by default.
 
@@ -44,6 +45,8 @@ def plot_backtest(table: pd.DataFrame, show: str = "predicted", *, ax: Axes | No
     styles = cycle((color, dashes) for dashes in ("-", "--", ":") for color in PALETTE)
     for (name, part), (color, dashes) in zip(parts.items(), styles, strict=False):
         entries.append((_draw(ax, part, show, color=color, linestyle=dashes, linewidth=1.2), name))
+        if show != "relative_error" and "lower" in part:
+            _draw_band(ax, part, show, color)
     if len(entries) > 1:
         legend(ax, entries)
     if pd.api.types.is_datetime64_any_dtype(table["target"]):
@@ -51,6 +54,14 @@ def plot_backtest(table: pd.DataFrame, show: str = "predicted", *, ax: Axes | No
         ax.xaxis.set_major_formatter(dates)
     ax.set(xlabel="target", ylabel="value" if show == "predicted" else show.replace("_", " "))
     return ax
+
+
+def _draw_band(ax: Axes, table: pd.DataFrame, show: str, color: str) -> None:
+    ends = table[["lower", "upper"]]
+    if show == "error":
+        ends = ends.sub(table["predicted"].to_numpy(), axis=0)
+    means = ends.groupby(table["target"].array).mean()
+    ax.fill_between(means.index, *means.to_numpy().T, color=color, alpha=0.18, linewidth=0)
 
 
 def _draw(ax: Axes, table: pd.DataFrame, column: str, **style: Any) -> Any:

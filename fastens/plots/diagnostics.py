@@ -1,15 +1,18 @@
-"""Pictures of what `audit`, `bias_variance` and `permutation_importance` return."""
+"""Pictures of what `audit`, `bias_variance`, `permutation_importance` and a search return."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from fastens._checks.scalars import check_int
 from fastens.evaluation.audit_report import TITLES, Audit
 from fastens.evaluation.bias_variance import BiasVariance
 from fastens.evaluation.importance import Importances
+from fastens.evaluation.search import PurgedSearchCV
 from fastens.plots._canvas import BLUE, GREY, ORANGE, RED, axes, legend, literal
 
 ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
@@ -115,8 +118,65 @@ def plot_importances(result: Importances, top: int = 20, *, ax: Axes | None = No
     ax.barh(np.arange(len(table)), table.importance, 0.65, xerr=2 * table.std_error, color=BLUE)
     ax.axvline(0, color=GREY, linewidth=1)
     ax.set_ylabel("feature")
-    ax.set_xlabel(f"fall in {literal(result.metric)} when shuffled ± 2 standard errors")
+    shuffled = "shuffled within dates" if result.within_time else "shuffled"
+    ax.set_xlabel(f"fall in {literal(result.metric)} when {shuffled} ± 2 standard errors")
     return ax
+
+
+def plot_search(search: PurgedSearchCV, top: int = 20, *, ax: Axes | None = None) -> Axes:
+    """The best candidates' scores, each with the uncertainty of its distance from the winner.
+
+    Parameters
+    ----------
+    search : PurgedSearchCV
+        A fitted search. Candidates that failed are left out.
+    top : int, default=20
+        The most candidates to show.
+    ax : Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> search = PurgedSearchCV(Ridge(), {"alpha": [1, 100]}).fit(X, X[:, 0])
+    >>> [label.get_text() for label in plot_search(search).get_yticklabels()]
+    ['alpha=1', 'alpha=100']
+    """
+    results = _check_result(search, PurgedSearchCV, "PurgedSearchCV.fit").cv_results_
+    table = pd.DataFrame(
+        {key: results[key] for key in ("params", "difference", "std_error", "tied")}
+    )
+    best = search.best_score_ + results["difference"][search.best_index_]
+    table = table.dropna(subset="difference").sort_values("difference", kind="stable")
+    table = table.head(check_int("top", top, 1)).reset_index(drop=True)
+    ax = _ranked_axes(
+        ax, [_describe(settings) for settings in table.params], height=0.3, margin=1.4
+    )
+    entries: list[Any] = []
+    for tied, part in table.groupby("tied", sort=False):
+        colour, name = (BLUE, "tied with the best") if tied else (RED, "worse")
+        scores, errors = best - part.difference, 2 * part.std_error
+        entries.append((ax.errorbar(scores, part.index, xerr=errors, fmt="o", color=colour), name))
+    ax.axvline(best, color=BLUE, linewidth=0.8, zorder=1)
+    if np.isfinite(search.baseline_score_):
+        entries.append((ax.axvline(search.baseline_score_, color=GREY, linestyle="--"), "baseline"))
+    legend(ax, entries, **ABOVE)
+    ax.set_xlabel(f"{literal(search.metric_)} ± 2 standard errors\nof the difference from the best")
+    return ax
+
+
+def _describe(settings: dict[str, Any]) -> str:
+    texts = (
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in settings.items()
+    )
+    return textwrap.shorten(", ".join(texts) or "defaults", 60, placeholder=" ...")
 
 
 def _check_result(result: Any, kind: type, function: str) -> Any:
@@ -125,9 +185,9 @@ def _check_result(result: Any, kind: type, function: str) -> Any:
     return result
 
 
-def _ranked_axes(ax: Axes | None, names: list[Any], height: float) -> Axes:
+def _ranked_axes(ax: Axes | None, names: list[Any], height: float, margin: float = 1.1) -> Axes:
     """Axes with a line for each name, from the top down. `height` is inches a line."""
-    ax = axes(ax, (7.0, min(1.1 + height * len(names), 12.0)))
+    ax = axes(ax, (7.0, min(margin + height * len(names), 12.0)))
     ax.set_yticks(range(len(names)), [literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.7)
     return ax

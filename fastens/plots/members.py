@@ -29,6 +29,7 @@ def plot_score_by_members(
     *,
     scoring: Any = None,
     sample_weight: Any = None,
+    spans: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The score of an ensemble's first n members, as n grows. Nothing is refitted.
@@ -43,6 +44,8 @@ def plot_score_by_members(
         As in `audit`.
     sample_weight : array-like, optional
         Weights for scoring.
+    spans : Spans or t1 Series, optional
+        They give ``scoring="rank_ic"`` its dates, where X has no dated index.
     ax : Axes, optional
         Where to draw; by default a new figure.
 
@@ -50,7 +53,7 @@ def plot_score_by_members(
     -------
     Axes
     """
-    metric, scores = scores_by_size(model, X, y, scoring, sample_weight)
+    metric, scores = scores_by_size(model, X, y, scoring, sample_weight, spans)
     ax = axes(ax, (7.0, 3.2))
     ax.semilogx(list(scores), list(scores.values()), ".-", color=BLUE, markersize=4)
     ax.xaxis.set(

@@ -1,6 +1,7 @@
 """Turns any `cv` argument into a plan."""
 
 import inspect
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.model_selection import check_cv
 from fastens._checks.scalars import check_int
 from fastens.resampling.plan import Draw
 from fastens.resampling.purged import PurgedKFold
+from fastens.resampling.rolling import RollingSplit
 from fastens.spans import Spans
 
 
@@ -22,7 +24,7 @@ def fold_plan(
     spans: Spans | None = None,
     groups: Any = None,
     classifier: bool = False,
-) -> list[Draw]:
+) -> Sequence[Draw]:
     """One draw a fold. A number of folds means purged ones whenever there are spans."""
     n_rows = len(y)
     if cv is None or isinstance(cv, Real):
@@ -32,6 +34,8 @@ def fold_plan(
     if hasattr(X, "take_rows"):  # A splitter would gather X from a cluster just to count it.
         X = np.empty((n_rows, 0))
     splitter = check_cv(cv, y, classifier=classifier)
+    if type(splitter) is RollingSplit:  # Its expanding windows together hold rows times folds.
+        return splitter.lazy_folds(X, y, groups, spans)
     extra = {"spans": spans} if spans is not None and takes_spans(splitter) else {}
     plan = [
         Draw(

@@ -61,7 +61,7 @@ class _PurgedBlocks(SpanSplitter):
         train, test : ndarray
             Row positions, ascending.
         """
-        return self._splits(self._required_spans(X, groups, spans))
+        return self._splits(self._required_spans(X, groups, spans, y))
 
     def _splits(self, spans: Spans) -> Iterator[tuple[Rows, Rows]]:
         for number, test in enumerate(self._test_rows(spans)):

@@ -1,6 +1,6 @@
 """Walk-forward splits: train on what was known at an origin, test on what came later."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from fastens._checks.limits import MAX_ROWS
 from fastens._checks.rows import check_length, refuse_rows
 from fastens._checks.scalars import check_bool, check_int, is_int
+from fastens._data.order import check_row_order
 from fastens.resampling.periods import LATEST, Periods, check_period, even_steps
 from fastens.resampling.plan import Draw
 from fastens.resampling.rhythm import Series
-from fastens.resampling.splitter import SpanSplitter
+from fastens.resampling.splitter import SpanSplitter, holds_spans
 from fastens.spans import Spans, as_spans
 from fastens.spans.times import DURATIONS, MISSING, Clock, Ticks, parse_times, to_ticks
 
@@ -47,6 +48,11 @@ class Timeline:
         refuse_rows("times", start == MISSING, "is missing")
         return cls(clock, start, start)
 
+    def check_order(self, **inputs: Any) -> None:
+        """Raise if an input is indexed by these timestamps in another order."""
+        if self.clock.unit is not None:
+            check_row_order(**inputs, times=pd.DataFrame(index=self.clock.times(self.start)))
+
     def take(self, rows: Rows) -> "Timeline":
         series = None if self.series is None else self.series[rows]
         return Timeline(self.clock, self.start[rows], self.known[rows], series)
@@ -56,7 +62,7 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class RollingPlan:
+class RollingPlan(Sequence[Draw]):
     """One draw an origin, built on demand from ranges of the rows in time order."""
 
     order: Rows
@@ -67,7 +73,7 @@ class RollingPlan:
     def __len__(self) -> int:
         return len(self.origins)
 
-    def __getitem__(self, index: int) -> Draw:
+    def __getitem__(self, index: int) -> Draw:  # type: ignore[override]  # It takes no slices.
         start, stop, test_start, test_stop = self.ranges[index].tolist()
         rows = self.order[start:stop][self.known[start:stop] <= self.origins[index]]
         return Draw(rows, held_out=self.order[test_start:test_stop].copy())
@@ -179,9 +185,7 @@ class RollingSplit(SpanSplitter):
         train, test : ndarray
             Row positions, in time order.
         """
-        plan = self.lazy_folds(X, groups, spans, times)
-        for index in range(len(plan)):
-            draw = plan[index]
+        for draw in self.lazy_folds(X, y, groups, spans, times):
             assert draw.held_out is not None
             yield draw.rows, draw.held_out
 
@@ -195,13 +199,24 @@ class RollingSplit(SpanSplitter):
         times: Any = None,
     ) -> int:
         """The number of splits that `split` gives for the same arguments."""
-        return len(self.lazy_folds(X, groups, spans, times))
+        return len(self.lazy_folds(X, y, groups, spans, times))
 
     def lazy_folds(
-        self, X: Any, groups: Any = None, spans: Any = None, times: Any = None
+        self, X: Any, y: Any = None, groups: Any = None, spans: Any = None, times: Any = None
     ) -> RollingPlan:
         """The folds of `split` as a sequence that lists a fold's rows only when asked."""
-        return self.plan(self._timeline(X, groups, spans, times))
+        n_rows = self._row_count(X)
+        if spans is None and times is None:
+            if holds_spans(groups):
+                spans = as_spans(groups, n_rows, "groups")
+            else:
+                times = groups
+        spans = as_spans(spans, n_rows)
+        timeline = Timeline.of(times, spans, n_rows)
+        check_row_order(X=X, y=y, spans=spans, times=times)
+        if times is not None:
+            timeline.check_order(X=X, y=y)
+        return self.plan(timeline)
 
     def plan(self, timeline: Timeline, first_origin: int | None = None) -> RollingPlan:
         """The folds as a plan. Steps are counted from the tick `first_origin`, if given."""
@@ -235,15 +250,6 @@ class RollingSplit(SpanSplitter):
         counts = [is_int(length) for length in (self.window, self.lead, self.horizon, self.step)]
         period = self.period or ("observed" if all(counts) else "calendar")
         return Periods(ordered.clock, ordered.start, period, ordered.series, any(counts[:2]))
-
-    def _timeline(self, X: Any, groups: Any, spans: Any, times: Any) -> Timeline:
-        n_rows = self._row_count(X)
-        if spans is None and times is None:
-            if _holds_spans(groups):
-                spans = as_spans(groups, n_rows, "groups")
-            else:
-                times = groups
-        return Timeline.of(times, as_spans(spans, n_rows), n_rows)
 
     def _stepped_origins(self, periods: Periods, first_origin: int | None) -> Ticks:
         ends = periods.ends
@@ -310,11 +316,3 @@ def _checked_length(name: str, length: Any) -> Any:
     if not duration > pd.Timedelta(0):
         raise ValueError(f"{name} must be a positive timedelta such as '30D', got {length!r}")
     return duration
-
-
-def _holds_spans(groups: Any) -> bool:
-    """A Series is a `t1` unless it is a column of dates whose index holds no times."""
-    if not isinstance(groups, pd.Series):
-        return isinstance(groups, Spans)
-    numeric = pd.api.types.is_numeric_dtype
-    return bool(numeric(groups) or not numeric(groups.index))

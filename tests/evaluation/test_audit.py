@@ -209,7 +209,7 @@ def test_report_says_what_does_not_apply_and_keeps_text_literal():
         ({"spans": Spans(range(600), [600] * 600)}, ValueError, "nothing to train on"),
         ({"cv": 1}, ValueError, "cv must be at least 2"),
         ({"cv": 601}, ValueError, "distinct start"),
-        ({"scoring": "neg_log_loss"}, TypeError, "only the estimator's predict"),
+        ({"scoring": "neg_log_loss"}, AttributeError, "predict_proba"),
         ({"scoring": ["r2"]}, TypeError, "one metric"),
         ({"y": np.r_[np.nan, RETURNS[1:]]}, ValueError, "y contains NaN.*row 0"),
         ({"y": np.c_[RETURNS, RETURNS]}, ValueError, "1d array"),

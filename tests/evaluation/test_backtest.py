@@ -20,7 +20,7 @@ from fastens import (
     rolling_backtest,
     use_dask,
 )
-from fastens.evaluation.backtest import summarize_backtest
+from fastens.evaluation.forecast_tables import summarize_backtest
 
 rng = np.random.default_rng(0)
 DAY = pd.Timedelta(days=1)
@@ -144,6 +144,27 @@ def test_panels_name_their_rows_and_compare_with_each_assets_last_value():
     assert rolling_backtest(Echo(), **panel)["relative_error"].isna().all()
 
 
+def test_a_panels_index_names_its_assets_and_guards_the_order():
+    index = pd.MultiIndex.from_product([["a", "b"], DAYS])
+    frame, target = pd.DataFrame(np.tile(X, (2, 1)), index), pd.Series(np.append(y, -y), index)
+    assets, times = map(index.get_level_values, (0, 1))
+    expected = rolling_backtest(
+        Ridge(), frame.to_numpy(), target.to_numpy(), times=times, assets=assets
+    )
+    assert_frame_equal(rolling_backtest(Ridge(), frame, target, times=times), expected)
+    inputs = {"y": target, "times": times, "assets": pd.Series(assets, index)}
+    for name, value in inputs.items():
+        with pytest.raises(ValueError, match="another order"):
+            rolling_backtest(Ridge(), frame, **inputs | {name: value[::-1]})
+
+
+def test_a_masked_y_counts_as_missing():
+    table = rolling_backtest(
+        LinearRegression(), X, np.ma.masked_array(y, X[:, 0] == 33), times=DAYS
+    )
+    assert_frame_equal(table, plain_loop(np.delete(np.arange(70), 33), DAYS, 30, 7))
+
+
 def test_combinations_weigh_by_the_errors_known_at_each_origin():
     methods, weights = ["grid", "precision", "covariance", "simplex"], 1 + np.arange(70) % 3
     table = rolling_backtest(
@@ -215,6 +236,17 @@ def test_nothing_unknown_at_an_origin_changes_its_forecasts(seed, labelled, expa
     assert not after["predicted"].equals(before["predicted"])
 
 
+def test_combinations_favour_the_right_weak_signal_beside_a_strong_market():
+    rng, days = np.random.default_rng(0), np.arange(600).repeat(40)
+    signal = rng.normal(size=(len(days), 1))
+    market = np.convolve(rng.normal(size=619), np.ones(20) / 20**0.5, "valid")
+    target = 0.1 * signal[:, 0] + market[days] + rng.normal(size=len(days))
+    options = {"spans": Spans(days, days + 20), "window": 200, "lead": 1, "step": 50, "horizon": 50}
+    table = rolling_backtest(MODELS, signal, target, combine="simplex", **options)
+    assert table["weight_line"].iloc[-1] > 0.6
+    assert (summarize_backtest(table)["rank_ic"].drop("mean") > 0.07).all()
+
+
 def test_summary():
     table = pd.DataFrame(
         {"model": ["b", "b", "a"], "error": [3.0, -4.0, 0.0], "relative_error": [np.nan, -2, 0]}
@@ -241,6 +273,8 @@ def test_summary():
         ({"combine": "precision"}, "combine needs several models"),
         ({"estimator": MODELS | {"echo": Echo()}, "combine": "grid"}, "exactly two models"),
         ({"estimator": dict.fromkeys("ab", Echo()), "y": y * 1e200, "combine": "equal"}, "square"),
+        ({"coverage": 1}, "coverage must be"),
+        ({"estimator": RidgeClassifier(), "coverage": 0.9}, "coverage needs a regressor"),
         ({"origin_weekday": 7}, "origin_weekday must be at most 6"),
         ({"target_weekday": "someday"}, "weekday's name"),
         ({"target_weekday": 0, "times": range(70)}, "needs timestamps"),

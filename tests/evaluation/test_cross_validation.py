@@ -1,15 +1,29 @@
+import tracemalloc
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastens import PurgedKFold, audit, cross_val_predict, cross_validate, permutation_importance
+from fastens import (
+    CombinatorialPurgedKFold,
+    PurgedKFold,
+    RollingSplit,
+    Spans,
+    audit,
+    cross_val_predict,
+    cross_validate,
+    permutation_importance,
+)
+from fastens.evaluation.cross_validation import cross_val_paths
 from tests.samples import fixed_spans, planted
 from tests.toy_learners import Recorder, Unweighted
 
@@ -151,8 +165,8 @@ def test_a_training_fold_of_one_class_predicts_that_class():
     labels = np.arange(len(y)) >= 200
     result = cross_validate(LogisticRegression(), X, labels, cv=3, spans=SPANS)
     assert result["test_score"][-1] == 0
-    with pytest.raises(ValueError, match="only one class"):
-        cross_validate(LogisticRegression(), X, labels, cv=[(range(9), range(300))], scoring="f1")
+    result = cross_validate(LogisticRegression(), X, labels, cv=3, spans=SPANS, scoring="f1")
+    assert result["test_score"][-1] == 0
 
 
 def test_a_search_that_refits_by_no_one_metric_needs_scoring():
@@ -168,11 +182,69 @@ def test_folds_that_time_decay_leaves_without_weight_are_left_out():
     assert (result["test_score"] > result["baseline_score"]).all()
 
 
-def test_a_t1_series_given_as_groups_purges():
-    days = pd.date_range("2020", periods=len(y) + 5, tz="Asia/Tokyo")
-    t1 = pd.Series(days[5:], days[:-5])
-    result = cross_validate(Recorder(), X, y, cv=3, groups=t1, return_estimator=True)
-    assert [len(model.spans_) for model in result["estimator"]] == [195, 190, 195]
+DAYS = pd.date_range("2020", periods=len(y) + 5, tz="Asia/Tokyo")
+T1S = {
+    "dates": pd.Series(DAYS[5:], DAYS[:-5]),
+    "integers": pd.Series(np.arange(len(y)) + 5),
+    "panel": pd.Series(DAYS[5:], [["a"] * len(y), DAYS[:-5]]),
+}
+
+
+@pytest.mark.parametrize("kind", T1S)
+@pytest.mark.parametrize("cv", [3, PurgedKFold(3), RollingSplit(100, horizon=100, step=100)])
+def test_a_t1_series_given_as_groups_is_spans(cv, kind):
+    result = cross_validate(Recorder(), X, y, cv=cv, groups=T1S[kind], return_estimator=True)
+    expected = [95, 95] if isinstance(cv, RollingSplit) else [195, 190, 195]
+    assert [len(model.spans_) for model in result["estimator"]] == expected
+
+
+def test_dates_stay_groups_for_a_splitter_of_groups_alone():
+    options = {"groups": T1S["dates"], "return_estimator": True}
+    for cv, spans in (
+        (model_selection.GroupKFold(2), False),
+        (model_selection.TimeSeriesSplit(2), True),
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            model = cross_validate(Recorder(), X, y, cv=cv, **options)["estimator"][0]
+        assert (model.spans_ is not None) == spans
+
+
+@pytest.mark.parametrize("cv", [PurgedKFold(3), RollingSplit(100)])
+def test_splitters_refuse_rows_in_another_order(cv):
+    t1 = T1S["dates"]
+    backwards = pd.DataFrame(X, t1.index)[::-1]
+    for features, target in (backwards, None), (X, backwards[0]):
+        with pytest.raises(ValueError, match="another order"):
+            next(cv.split(features, target, t1))
+    with pytest.raises(ValueError, match="another order"):
+        next(RollingSplit().split(backwards, times=t1.index))
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_paths_join_the_predictions_of_separate_fits(method):
+    cv, labels = CombinatorialPurgedKFold(4, 2, embargo=3), np.array(["a", "b", "c"])[y]
+    paths = cross_val_paths(LogisticRegression(), X, labels, spans=SPANS, cv=cv, method=method)
+    assert paths.shape[:2] == (3, len(y))
+    sources = cv.backtest_paths(SPANS)
+    for split, (train, _) in enumerate(cv.split(X, spans=SPANS)):
+        expected = getattr(LogisticRegression().fit(X[train], labels[train]), method)(X)
+        path, row = np.nonzero(sources == split)
+        (assert_array_equal if method == "predict" else assert_allclose)(
+            paths[path, row], expected[row]
+        )
+    with pytest.raises(TypeError, match="CombinatorialPurgedKFold"):
+        cross_val_paths(LogisticRegression(), X, y, spans=SPANS, cv=5)
+
+
+@pytest.mark.parametrize("study", [cross_validate, cross_val_predict])
+def test_expanding_windows_are_not_all_held_at_once(study):
+    days = np.arange(30_000) // 500
+    options = {"cv": RollingSplit(5, expanding=True), "spans": Spans(days, days + 1), "n_jobs": 1}
+    tracemalloc.start()
+    study(DummyRegressor(), days[:, None], days, sample_weight=days != 30, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4e6  # The 55 training sets alone would take 7 MB.
 
 
 def test_stratified_folds_of_a_dask_array():

@@ -7,7 +7,7 @@ from scipy import sparse, stats
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import fastens
 from fastens import DecisionTreeClassifier, Spans, permutation_importance
@@ -73,6 +73,59 @@ def test_text_columns_keep_their_names_and_types():
     assert "&lt;side&gt;" in result._repr_html_()
 
 
+@pytest.mark.parametrize(
+    "container",
+    [np.array, sparse.csr_array, pl.DataFrame, lambda X: pd.DataFrame(X).astype({2: "f4"})],
+)
+def test_a_group_moves_together_and_other_features_stay_alone(container):
+    twins = container(np.c_[X[:, 0], X[:, 0] + 0.1 * X[:, 1], X[:, 2]])
+    options = {"cv": 2, "scoring": "neg_mean_squared_error", "random_state": 0}
+    target = X[:, 1] + X[:, 2]  # The model must subtract one twin from the other.
+    alone = permutation_importance(LinearRegression(), twins, target, **options)
+    joined = permutation_importance(
+        LinearRegression(), twins, target, feature_groups={"twins": [0, 1]}, **options
+    )
+    assert_allclose(alone.importances_mean, [200, 200, 2], rtol=0.15)
+    assert_allclose(joined.importances_mean, [2, 2], rtol=0.15)
+    assert joined.feature_names == ["twins", alone.feature_names[2]]
+
+
+def spearman_by_date(model, X, y):
+    ranks = (
+        pd.DataFrame({"y": np.asarray(y), "p": model.predict(X)}, X.index).groupby(level=0).rank()
+    )
+    return ranks["y"].corr(ranks["p"])
+
+
+@pytest.mark.parametrize(
+    ("options", "within"),
+    [
+        ({"scoring": "rank_ic"}, True),
+        ({"scoring": spearman_by_date}, True),
+        ({"within_time": True}, True),
+        ({"scoring": lambda model, X, y: model.score(X, y)}, False),
+        ({"scoring": lambda model, X, y: model.coef_[0] * model.score(X, y)}, False),
+    ],
+)
+def test_a_market_wide_feature_counts_for_nothing_within_dates(options, within):
+    days = GENERATOR.permutation(np.arange(1200) // 20)
+    panel = pd.DataFrame({"stock": X[:, 0], "market": X[days, 1]}, days)
+    target, spans = panel @ [1, 3] + X[:, 2], Spans(days, days + 1)
+    result = permutation_importance(LinearRegression(), panel, target, spans=spans, cv=2, **options)
+    assert result.within_time == within
+    assert result.importances_mean[0] > 0.05
+    assert (abs(result.importances_mean[1]) < 1e-12) == within
+
+
+def test_a_step_that_looks_across_rows_gets_each_test_set_alone():
+    def centred(rows):
+        assert len(rows) == 600
+        return rows - rows.mean(axis=0)
+
+    model = make_pipeline(FunctionTransformer(centred), LinearRegression())
+    assert permutation_importance(model, X, Y, cv=2).importances_mean.argmax() == 1
+
+
 def test_retesting_rows_does_not_shrink_the_standard_error():
     folds = list(fastens.PurgedKFold(4).split(X, spans=SPANS))
     once, thrice = (
@@ -90,6 +143,11 @@ def test_retesting_rows_does_not_shrink_the_standard_error():
     [
         ({"n_repeats": 0}, "n_repeats"),
         ({"X": X[:, 0]}, "one column a feature"),
+        ({"feature_groups": [[0, 1], [1]]}, "feature 1 twice"),
+        ({"feature_groups": {"a": ["b"]}}, "'b', which is not a column"),
+        ({"feature_groups": [[]]}, "empty group"),
+        ({"within_time": True}, "needs each row's date"),
+        ({"within_time": True, "spans": SPANS}, "no two rows share a date"),
         ({"y": Y[1:]}, "y has"),
     ],
 )

@@ -24,6 +24,16 @@ def test_draws_the_actual_values_and_each_model_under_its_literal_name():
     assert names == ["actual", "_line", r"\$\mean\$"]
 
 
+@pytest.mark.parametrize("show", ["predicted", "error"])
+def test_the_band_is_shaded_where_it_is_known(show):
+    table = rolling_backtest(
+        DummyRegressor(), X, X[:, 0], times=DAYS, window=5, lead=1, coverage=0.8
+    )
+    [band] = plot_backtest(table, show, ax=Figure().subplots()).collections
+    ends = table[["lower", "upper"]].sub(table["predicted"] * (show == "error"), axis=0).dropna()
+    assert set(band.get_paths()[0].vertices[:, 1]) == set(ends.to_numpy().ravel())
+
+
 def test_labels_that_are_not_numbers_show_their_errors():
     table = rolling_backtest(DummyClassifier(), X, ["a", "a", "b"] * 15, times=range(45))
     with pytest.raises(ValueError, match="show='error'"):

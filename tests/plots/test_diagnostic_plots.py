@@ -6,12 +6,13 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.datasets import make_moons
-from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import KFold
 
 import fastens
 from fastens import Spans, plots
 from fastens.evaluation.bias_variance import BiasVariance
+from fastens.evaluation.search import PurgedSearchCV
 
 AWKWARD = ["$\\nonsense$", "_hidden"]
 POINTS, CODES = make_moons(120, noise=0.3, random_state=0)
@@ -149,3 +150,16 @@ def test_fold_diagrams_show_the_folds_that_cross_validate_uses():
     stratified = drawn(plots.plot_folds, 2, rows, [0] * 4 + [1] * 4).images[0].get_array()
     assert purged[0].tolist() == [2, 2, 2, 2, 0, 1, 1, 1]
     assert stratified[0].tolist() == [2, 2, 1, 1, 2, 2, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:1 of 4 candidates failed")
+def test_search_shows_each_score_whether_it_is_tied_and_the_baseline():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    search = PurgedSearchCV(Ridge(), {"alpha": [1e4, -1.0, 0.1, 1.0]}).fit(rows[:, :1], rows.sum(1))
+    ax = plots.plot_search(search, ax=Figure().subplots())
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert (len(labels), labels[-1]) == (3, "alpha=1e+04")
+    tied, worse = (marks.lines[0].get_xdata().astype(float) for marks in ax.containers)
+    scores = search.cv_results_["mean_test_score"]
+    assert_allclose([*tied, *worse], np.sort(scores[[0, 2, 3]])[::-1])
+    assert ax.lines[-1].get_xdata()[0] == search.baseline_score_

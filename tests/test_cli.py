@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -19,9 +22,35 @@ def test_the_demo_shows_the_inflated_and_the_honest_scores(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "arguments", [["demo", "--workers", "0"], ["--workers", "2", "--scheduler", "x"], ["dance"]]
+    "arguments",
+    [
+        ["demo", "--workers", "0"],
+        ["--workers", "2", "--scheduler", "x"],
+        ["dance"],
+        ["compile", "--jobs", "0"],
+    ],
 )
 def test_bad_arguments_exit_with_usage(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
     assert "usage: fastens" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_compile_leaves_a_fit_nothing_to_compile(tmp_path):
+    fit = (
+        "import fastens, numba.core.event as event, numpy as np\n"
+        "X, spans = np.random.rand(99, 3), fastens.Spans(range(99), range(3, 102))\n"
+        "with event.install_recorder('numba:compile') as compiled:\n"
+        "    fastens.RandomForestRegressor(5).fit(X, X[:, 0], spans=spans).predict(X)\n"
+        "assert not compiled.buffer"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for arguments in ["-m", "fastens", "compile"], ["-c", fit]:
+        subprocess.run([sys.executable, *arguments], env=environment, check=True)
+
+
+def test_compile_fails_without_a_cache(monkeypatch, capsys):
+    monkeypatch.setenv("FASTENS_CACHE", "0")
+    assert main(["compile"]) == 1
+    assert "no cache to fill" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Turns a declared kernel into machine code, by way of Numba's disk cache where that works."""
 
+import copy
 import hashlib
 import os
 import re
@@ -66,6 +67,12 @@ class Kernel:
                 self._obtain(_Refusal())
         return self._compiled is not None
 
+    def is_saved(self) -> bool:
+        """Whether a new process would find the machine code in the cache."""
+        twin = copy.copy(self)
+        twin._compiled = None
+        return twin.load()
+
     def is_cacheable(self) -> bool:
         """Whether the cache is switched on and has a writable folder."""
         return self._caching_dispatcher() is not None
@@ -93,9 +100,9 @@ class Kernel:
 
     def _dispatcher(self, cache: bool) -> Dispatcher:
         source = self.function
-        copy = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
-        copy.__qualname__ = self.name
-        return numba.njit(cache=cache, **self._options)(copy)
+        renamed = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
+        renamed.__qualname__ = self.name
+        return numba.njit(cache=cache, **self._options)(renamed)
 
 
 def _compile_with_cache(dispatcher: Dispatcher, signature: tuple[types.Type, ...]) -> bool:

@@ -113,3 +113,41 @@ def test_fits_and_predictions_may_run_in_several_threads_at_once():
         )
         assert_array_equal(list(fitted), [fit_and_predict()] * 6)
         assert_array_equal(list(predicted), [shared.predict_proba(X)] * 6)
+
+
+TOGETHER = """
+from fastens._engine.compiling import compile_together
+from fastens._kernels.bags import draw_uniform, draw_weighted, tally
+import fastens._kernels.compiler as compiler, time
+compile_here, here = compiler.Kernel.compile, []
+def wait_for_the_helper(kernel):
+    here.append(kernel)
+    others = {draw_uniform, draw_weighted, tally} - {kernel}
+    while not all(other.is_saved() for other in others):
+        time.sleep(0.2)
+    compile_here(kernel)
+compiler.Kernel.compile = wait_for_the_helper
+compile_together([draw_uniform, draw_weighted, tally], n_jobs=2)
+compiler.Kernel.compile = compile_here
+assert len(here) == 1
+"""
+NO_HELPER = """
+import sys
+from fastens._engine.compiling import compile_together
+from fastens._kernels.bags import draw_uniform, tally
+sys.executable = {!r}
+compile_together([draw_uniform, tally], n_jobs=2)
+"""
+
+
+@pytest.mark.slow
+def test_a_helper_process_compiles_only_what_was_asked_for(install):
+    assert draw(install, first=TOGETHER) == draw(install, first=MUST_BE_CACHED)
+    assert len(list(install.rglob("*.nbc"))) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", ["missing", shutil.which("false")])
+def test_kernels_compile_where_no_helper_can_run(install, python):
+    draw(install, first=NO_HELPER.format(python))
+    assert len(list(install.rglob("*.nbc"))) == 2

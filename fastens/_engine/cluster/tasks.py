@@ -24,6 +24,8 @@ def _checked_call() -> Callable[..., Any]:
 
     def installed() -> str:
         package = import_module("fastens")
+        for name in package.__all__:  # Threads that unpickle at once must not race to import.
+            getattr(package, name)
         return f"{package.__version__} (source {package._version.source_digest()})"
 
     wanted = installed()

@@ -1,5 +1,6 @@
 """The European Central Bank's euro reference rates, and a labelled panel made from them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,23 +10,41 @@ from sklearn.utils import Bunch
 from fastens._checks.scalars import check_int
 from fastens.spans import Spans
 
+MAJORS = "USD", "JPY", "GBP", "CHF", "AUD", "CAD"
 MOMENTUM_DAYS = 5, 20, 60, 120, 250
 VOLATILITY_DAYS = 20, 60, 250
 
 
-def load_ecb_rates() -> pd.DataFrame:
-    """Daily units of USD, JPY, GBP, CHF, AUD and CAD per euro, 1999-01-04 to 2026-11-23.
+def load_ecb_rates(currencies: Sequence[str] | None = MAJORS) -> pd.DataFrame:
+    """Daily units of each currency per euro, 1999-01-04 to 2026-11-23.
 
     Source: European Central Bank, euro foreign exchange reference rates. The only changes are
-    the choice of six currencies and the sorting by date.
+    the choice of the 17 currencies without gaps and the sorting by date.
+
+    Parameters
+    ----------
+    currencies : sequence of str or None, default=("USD", "JPY", "GBP", "CHF", "AUD", "CAD")
+        The columns to return. None gives all 17.
 
     Returns
     -------
     DataFrame
         7,142 business days, with a column for each currency.
+
+    Examples
+    --------
+    >>> from fastens.datasets import load_ecb_rates
+    >>> load_ecb_rates(["USD", "SEK"]).shape
+    (7142, 2)
     """
     path = Path(__file__).with_name("ecb_rates.csv.gz")
-    return pd.read_csv(path, index_col="date", parse_dates=True)
+    rates = pd.read_csv(path, index_col="date", parse_dates=True)
+    if currencies is None:
+        return rates
+    names = [currencies] if isinstance(currencies, str) else list(currencies)
+    if not names or not set(names) <= set(rates.columns):
+        raise ValueError(f"currencies must be some of {list(rates.columns)}, got {currencies!r}.")
+    return rates[names]
 
 
 def load_ecb_panel(horizon: int = 20) -> Bunch:

@@ -18,7 +18,7 @@ from fastens.evaluation.answers import check_panel
 from fastens.evaluation.folds import data_and_folds, defined_folds, scored_folds, scored_rows
 from fastens.evaluation.scoring import classes_of, one_scorer
 from fastens.evaluation.seeding import with_seeds
-from fastens.evaluation.shuffles import Groups, draw_orders, scores_within_time, shuffled_scores
+from fastens.evaluation.shuffles import Groups, draw_orders, score_falls, scores_within_time
 from fastens.learners.members import Trainer
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.plan import Draw, Plan
@@ -157,7 +157,7 @@ def permutation_importance(
         dated = within_time or scores_within_time(scorer, test, classes)
         orders = draw_orders(test, n_repeats, dated, child_seed(seed, number))
         intact = scorer.score(model, test)
-        falls = intact - shuffled_scores(model, scorer, test, columns, orders)
+        falls = score_falls(model, scorer, test, intact, columns, orders)
         return intact, falls.mean(axis=1), dated
 
     n_jobs = threads_for([estimator], data.X, n_jobs)

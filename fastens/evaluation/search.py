@@ -182,7 +182,7 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         scorers = make_scorers(candidates[0], self.scoring, data)
         decider = self._decider(list(scorers))
         blocks = blocks_of_tested_rows(data, folds, groups)
-        contest = Contest(candidates, scorers, decider, blocks, weighted, on_train)
+        contest = Contest(candidates, settings, scorers, decider, blocks, weighted, on_train)
         results = SearchResults.of(*contest.run(data, folds, self.n_jobs, self.verbose), contest)
 
         self._columns = results.columns() | {"params": settings}

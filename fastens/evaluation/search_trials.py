@@ -1,5 +1,6 @@
 """Fits and scores a search's candidates on its folds, keeping each failure to its candidate."""
 
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
@@ -11,7 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._data.dataset import Dataset
+from fastens._data.partitions import Partitioned
+from fastens._engine.cluster.connection import current_cluster
 from fastens._engine.runner import run
+from fastens._threads.pool import MAX_THREADS, thread_limit
 from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
 from fastens.evaluation.families import Family, families
 from fastens.evaluation.folds import scored_rows
@@ -37,6 +41,7 @@ class Contest:
     """The candidates, and how they are scored."""
 
     candidates: list[Any]
+    settings: list[dict[str, Any]]  # What each candidate changes in the search's estimator.
     scorers: dict[str, Scorer]
     decider: str
     blocks: NDArray[np.uint8]  # Of each row, for standard errors.
@@ -47,7 +52,8 @@ class Contest:
         self, data: Dataset, folds: Sequence[Draw], n_jobs: int | None, verbose: int
     ) -> tuple[list[list[Trial]], list[FoldScore]]:
         """The trials by candidate and then by fold, and the baseline's score on each fold."""
-        related = families(self.candidates)
+        n_wanted = math.ceil(_threads_in_all(data, n_jobs) / len(folds))
+        related = families(self.candidates, self.settings, data.spans is not None, n_wanted)
 
         def job(data: Dataset, item: tuple[int, Draw]) -> Any:
             number, fold = item
@@ -104,6 +110,13 @@ class Contest:
         test = scored_rows(data, fold.held_out, self.weighted)
         rescore = stand_in_rescorer(self.scorers[self.decider], model, test)
         return FoldScore.of(rescore, self.blocks[fold.held_out])
+
+
+def _threads_in_all(data: Dataset, n_jobs: int | None) -> int:
+    cluster = current_cluster(for_collection=isinstance(data.X, Partitioned))
+    if cluster is None:
+        return thread_limit(n_jobs)
+    return sum(cluster.client.nthreads().values()) or MAX_THREADS  # It may be about to grow.
 
 
 def blocks_of_tested_rows(data: Dataset, folds: Sequence[Draw], groups: Any) -> NDArray[np.uint8]:

@@ -18,6 +18,7 @@ from fastens.evaluation.answers import row_dates, shares_dates
 from fastens.evaluation.metrics import Classes, Metric
 from fastens.evaluation.recording import Recording
 from fastens.evaluation.scoring import Scorer
+from fastens.evaluation.tree_shuffles import falls_along_paths, has_tree_paths
 
 Rows = NDArray[np.intp]
 Groups = list[Rows]  # The positions of each group's columns.
@@ -64,14 +65,16 @@ def scores_within_time(scorer: Scorer, test: Dataset, classes: Classes) -> bool:
     return bool(abs(shifted - plain) < 1e-9 * abs(other - plain))
 
 
-def shuffled_scores(
-    model: Any, scorer: Scorer, test: Dataset, groups: Groups, orders: Rows
+def score_falls(
+    model: Any, scorer: Scorer, test: Dataset, intact: float, groups: Groups, orders: Rows
 ) -> NDArray[np.float64]:
-    """Groups x repeats."""
+    """Groups x repeats: how far below `intact` each shuffle brings the score."""
+    if isinstance(scorer, Metric) and has_tree_paths(model, test.X):
+        return falls_along_paths(model, scorer, test, groups, orders)
     numbers = np.array_split(np.arange(len(groups)), min(len(groups), TASKS_A_FOLD))
     parts = [[groups[number] for number in part] for part in numbers]
     scores = run(partial(_scores, model, scorer, orders), test, parts, unit="set of features")
-    return np.concatenate(scores).reshape(len(groups), len(orders))
+    return intact - np.concatenate(scores).reshape(len(groups), len(orders))
 
 
 def _scores(model: Any, scorer: Scorer, orders: Rows, test: Dataset, groups: Groups) -> list[float]:

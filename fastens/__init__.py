@@ -24,9 +24,10 @@ from fastens.evaluation.audit import audit
 from fastens.evaluation.backtest import rolling_backtest
 from fastens.evaluation.bias_variance import bias_variance
 from fastens.evaluation.comparison import compare_ensembles
-from fastens.evaluation.cross_validation import cross_val_predict, cross_validate
-from fastens.evaluation.forecast_tables import summarize_backtest
+from fastens.evaluation.cross_validation import cross_val_paths, cross_val_predict, cross_validate
+from fastens.evaluation.forecast_tables import compare_forecasts, summarize_backtest
 from fastens.evaluation.importance import permutation_importance
+from fastens.evaluation.search import PurgedSearchCV
 from fastens.learners.mixture import GaussianMixtureClassifier
 from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
 from fastens.resampling.rolling import RollingSplit
@@ -59,6 +60,7 @@ __all__ = [
     "GLMBoostRegressor",
     "GaussianMixtureClassifier",
     "PurgedKFold",
+    "PurgedSearchCV",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RollingSplit",
@@ -79,6 +81,8 @@ __all__ = [
     "binomial_tail",
     "combination_weights",
     "compare_ensembles",
+    "compare_forecasts",
+    "cross_val_paths",
     "cross_val_predict",
     "cross_validate",
     "load",

@@ -92,8 +92,13 @@ def check_same_labels(first_name: str, first: pd.Index, second_name: str, second
 
 
 def _plainly_equal(first: pd.Index, second: pd.Index) -> bool:
-    flat = first.nlevels == second.nlevels == 1
-    return flat and first.dtype == second.dtype and first.equals(second)
+    if isinstance(first, pd.MultiIndex) and isinstance(second, pd.MultiIndex):
+        return (
+            first.nlevels == second.nlevels
+            and all(map(_plainly_equal, first.levels, second.levels))
+            and all(map(np.array_equal, first.codes, second.codes))
+        )
+    return bool(first.dtype == second.dtype and first.equals(second))
 
 
 def _distinct_level(labels: pd.Index) -> Level:

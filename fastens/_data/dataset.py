@@ -62,6 +62,11 @@ def count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
+def is_row_major(X: Any) -> bool:
+    """Whether a slice of X's rows is laid out as a copy of them would be."""
+    return not isinstance(X, np.ndarray) or (X.flags.c_contiguous and X.flags.aligned)
+
+
 def take_rows(X: Any, rows: NDArray[np.intp] | slice) -> Any:
     """The rows of X at these positions, in the same kind of container."""
     if isinstance(X, np.ndarray):
@@ -69,8 +74,7 @@ def take_rows(X: Any, rows: NDArray[np.intp] | slice) -> Any:
             return X[rows]
         # `take` is the faster, but first copies a whole array that is not C-ordered and aligned.
         # One layout for members keeps their last bits independent of X's.
-        direct = X.flags.c_contiguous and X.flags.aligned
-        return X.take(rows, 0) if direct else np.ascontiguousarray(X[rows])
+        return X.take(rows, 0) if is_row_major(X) else np.ascontiguousarray(X[rows])
     if hasattr(X, "take_rows"):
         return X.take_rows(rows)
     if hasattr(X, "iloc"):

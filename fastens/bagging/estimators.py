@@ -12,6 +12,7 @@ from fastens._checks.scalars import check_bool
 from fastens.bagging.base import BaseBagging
 from fastens.bagging.tasks import BaggedClassification, BaggedRegression
 from fastens.learners.any_learner import AnyLearner
+from fastens.learners.class_settings import may_name_a_class
 from fastens.learners.learner import Ballot, Learner
 from fastens.learners.members import check_learner, inherit_input_tags
 from fastens.learners.tree_learner import TreeLearner
@@ -62,9 +63,10 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         classifies = ballot.n_classes is not None
         check_learner(estimator, classifies)
         self.estimator_ = clone(estimator)
-        if classifies and self.n_outputs_ == 1:
-            estimator = _keyed_by_class_number(estimator, self.classes_)
-        return (TreeLearner if TreeLearner.suits(estimator) else AnyLearner)(estimator, ballot)
+        if TreeLearner.suits(estimator):
+            return TreeLearner(estimator, ballot)
+        by_label = classifies and self.n_outputs_ == 1 and may_name_a_class(estimator)
+        return AnyLearner(estimator, ballot, self.classes_ if by_label else None)
 
     def _feature_sampling(self) -> dict[str, Any]:
         n_features = self.n_features_in_
@@ -89,19 +91,6 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         return tags
 
 
-def _keyed_by_class_number(estimator: Any, classes: NDArray[Any]) -> Any:
-    """A copy whose `class_weight` dictionaries name classes as members see them."""
-    renamed = {}
-    for name, weights in estimator.get_params(deep=True).items():
-        if name.rpartition("__")[2] == "class_weight" and isinstance(weights, dict):
-            labels = classes.tolist()
-            unknown = [label for label in weights if label not in labels]
-            if unknown and any(label not in weights for label in labels):
-                raise ValueError(f"estimator's {name} names {unknown}, but y holds {labels}")
-            renamed[name] = {code: weights.get(label, 1.0) for code, label in enumerate(labels)}
-    return clone(estimator).set_params(**renamed) if renamed else estimator
-
-
 class BaggingClassifier(BaggedClassification, _Bagging):
     """Copies of one classifier, each fitted on its own bag of rows, that vote.
 
@@ -109,7 +98,7 @@ class BaggingClassifier(BaggedClassification, _Bagging):
     ----------
     estimator : classifier or Pipeline, optional
         The base learner; `DecisionTreeClassifier()` by default. Members see classes as their
-        positions in `classes_`.
+        positions in `classes_`, unless a setting may name a class, as a dictionary does.
     n_estimators : int
         Number of members.
     sampler : {"auto", "sequential", "uniform"}

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
+from fastens._checks.limits import MAX_SIMPLEX_RANK
 from fastens._data.dataset import Dataset
 from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.scored import Classifier, Regressor
@@ -40,7 +41,12 @@ class _WeightedAverage(NamedEnsemble):
         self.verbose = verbose
 
     def _check_settings(self, members: dict[str, Any]) -> list[str]:
-        check_method(self.method, len(members))
+        method = check_method(self.method, len(members))
+        if method == "covariance" and is_classifier(self) and len(members) > MAX_SIMPLEX_RANK:
+            raise ValueError(
+                f"method='covariance' takes at most {MAX_SIMPLEX_RANK:,} classifiers, but "
+                f"estimators has {len(members):,}; use 'precision'"
+            )
         for name, member in members.items():
             self._check_member(name, member, is_classifier(self))
         return [averaged_method(member) for member in members.values()]
@@ -129,4 +135,4 @@ class WeightedAverageClassifier(Classifier, _WeightedAverage):
         return self.classes_[shares.argmax(axis=1)]
 
     def _encode_votes(self, labels: NDArray[Any]) -> NDArray[Any]:
-        return one_hot(labels, self._member_classes)
+        return one_hot(labels, self.classes_)

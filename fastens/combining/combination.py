@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from fastens._checks.limits import MAX_SIMPLEX_RANK
 from fastens._checks.rows import check_weights
 from fastens._checks.scalars import check_bool, check_choice
+from fastens._data.door import read_together
 
 Floats = NDArray[np.float64]
 
@@ -61,6 +62,7 @@ def combination_weights(
     >>> combination_weights([[1.0, 2.0], [-1.0, 2.0]])
     array([0.8, 0.2])
     """
+    errors, sample_weight = read_together(errors=errors, sample_weight=sample_weight)
     table, squares = _checked_errors(errors, sample_weight)
     n_rows, n_models = table.shape
     check_method(method, n_models)

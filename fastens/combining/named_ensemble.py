@@ -7,22 +7,24 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from fastens._data.dask_collections import computed, first_row
+from fastens._data.columns import check_columns
+from fastens._data.dask_collections import computed
 from fastens._data.dataset import Dataset
-from fastens._data.door import indexable_rows, make_dataset
+from fastens._data.door import indexable_rows, make_dataset, read_together
 from fastens._data.partitions import Partitioned
 from fastens._data.targets import encode_labels, regression_targets, shape_targets
 from fastens._engine.fitting import atomic_fit
+from fastens.combining.fold_levels import FoldLevels
 from fastens.combining.named_members import finite_columns, fit_each, member_pairs, named_members
 from fastens.learners.members import check_learner, predict_member
 from fastens.learners.out_of_fold import average_by_row, fold_predictions
 from fastens.learners.small_fits import threads_for
-from fastens.resampling.folds import fold_plan
+from fastens.resampling.inner_folds import inner_fold_plan
 from fastens.resampling.splitter import spans_and_groups
 
 Outputs = list[NDArray[np.float64]]  # For each member, rows x the columns of its prediction.
@@ -69,8 +71,8 @@ class NamedEnsemble(BaseEstimator, ABC):
         sample_weight : array-like of shape (n_rows,), optional
             Weights for the members, Pipelines included, and for the combination.
         spans : Spans or t1 Series, optional
-            When each row's label starts and ends. They make an integer `cv` purge, and are
-            passed on to the splitter and to learners that take them.
+            When each row's label starts and ends. They purge the folds of `cv` and of any
+            nested estimator, and reach every learner that takes them.
         groups : array-like of shape (n_rows,), optional
             Passed to the splitter.
 
@@ -80,28 +82,35 @@ class NamedEnsemble(BaseEstimator, ABC):
         """
         members = named_members(self.estimators, self.get_params(deep=False))
         spans, groups = spans_and_groups(self.cv, spans, groups)
+        X, y, sample_weight, spans, groups = read_together(
+            X=X, y=y, sample_weight=sample_weight, spans=spans, groups=groups
+        )
         data = make_dataset(X, y, sample_weight, spans)
-        self._check_columns(data.X, reset=True)
-        self._methods = self._check_settings(members)
-        y, member_y = self._targets(data.y, members)
+        check_columns(self, data.X, reset=True)
+        self._names, self._methods = list(members), self._check_settings(members)
+        y, numbers = self._targets(data.y, members)
         data = replace(data, y=y)
         if self._is_prefit():
             self._adopt(members)
             self._fit_combination(self._outputs(data.X), data)
         else:
-            for_members = replace(data, y=member_y)
+            numbered = replace(data, y=numbers)
             n_jobs = threads_for(members.values(), data.X, self.n_jobs)
-            outputs, tested = self._out_of_fold(members, for_members, groups, n_jobs)
+            outputs, tested = self._out_of_fold(members, numbered, groups, n_jobs)
             self._fit_combination(outputs, data if len(tested) == len(data) else data.take(tested))
             rows = np.arange(len(data))
-            self._adopt(fit_each(members, for_members, rows, n_jobs, self.verbose))
+            self._adopt(fit_each(members, numbered, rows, n_jobs, self.verbose, self._classes))
         return self
+
+    @property
+    def _classes(self) -> Any:
+        """`classes_`, or None for a regressor."""
+        return getattr(self, "classes_", None)
 
     def _targets(
         self, y: NDArray[Any], members: dict[str, Any]
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """y for the combination and y for the members. A classifier records its classes."""
-        self._member_classes: Any = None
+        """y as it is and as numbers. A classifier records its classes."""
         if not is_classifier(self):
             y = regression_targets(y)
             return y, y
@@ -114,10 +123,7 @@ class NamedEnsemble(BaseEstimator, ABC):
                 classes = np.array(sorted(set(labels)), np.result_type(classes, *known))
             except TypeError as error:
                 raise TypeError(f"y's labels are not of the members' kind: {error}") from error
-        self.classes_ = self._member_classes = classes
-        if self._is_prefit() or not any(map(is_regressor, members.values())):
-            return y, y  # With the labels themselves, a member's class_weight keeps its meaning.
-        self._member_classes = np.arange(len(classes))
+        self.classes_ = classes
         return y, codes
 
     def _is_prefit(self) -> bool:
@@ -139,34 +145,35 @@ class NamedEnsemble(BaseEstimator, ABC):
     def _adopt(self, fitted: dict[str, Any]) -> None:
         self.estimators_ = list(fitted.values())
         self.named_estimators_ = Bunch(**(dict(member_pairs(self.estimators)) | fitted))
-        self._names = list(fitted)
 
     def _out_of_fold(
         self, members: dict[str, Any], data: Dataset, groups: Any, n_jobs: int | None
     ) -> tuple[Outputs, NDArray[np.intp]]:
         """The members' mean predictions for the rows that any fold tests, and those rows."""
-        classifies = is_classifier(self)
-        plan = fold_plan(
-            self.cv, data.X, data.y, spans=data.spans, groups=groups, classifier=classifies
-        )
+        classes = self._classes
+        plan = inner_fold_plan(self.cv, data, is_classifier(self), groups)
         by_member = fold_predictions(
             list(members.values()),
             self._methods,
             data,
             plan,
-            classes=self._member_classes,
+            classes=classes,
+            numbered=True,
             n_jobs=n_jobs,
             verbose=self.verbose,
         )
-        tested = np.flatnonzero(np.bincount(np.concatenate([fold.held_out for fold in plan])))
+        tests = [np.asarray(plan[fold].held_out) for fold in range(len(plan))]
+        tested = np.flatnonzero(np.bincount(np.concatenate(tests)))
+        levels = FoldLevels(plan, data, None if classes is None else len(classes))
         outputs = []
         for (name, member), method, folds in zip(
             members.items(), self._methods, by_member, strict=True
         ):
             columns = [
-                self._columns(name, member, method, output, fold.held_out)
-                for output, fold in zip(folds, plan, strict=True)
+                self._columns(name, member, method, output, rows)
+                for output, rows in zip(folds, tests, strict=True)
             ]
+            columns = levels.removed_from(columns, method)
             outputs.append(average_by_row(columns, plan, len(data))[tested])
         return outputs, tested
 
@@ -177,17 +184,13 @@ class NamedEnsemble(BaseEstimator, ABC):
             raise ValueError("X has 0 samples; at least one is required")
         # Members judge anything else, such as one column of text.
         if len(X.shape) == 2:
-            self._check_columns(X, reset=False)
+            check_columns(self, X, reset=False)
         return X
-
-    def _check_columns(self, X: Any, reset: bool) -> None:
-        sample = first_row(X) if isinstance(X, Partitioned) else X
-        validate_data(self, sample, reset=reset, skip_check_array=True)
 
     def _outputs(self, X: Any) -> Outputs:
         outputs = []
         for name, member, method in zip(self._names, self.estimators_, self._methods, strict=True):
-            predict = partial(predict_member, member, method=method, classes=self._member_classes)
+            predict = partial(predict_member, member, method=method, classes=self._classes)
             output = computed(X.map(predict).joined()) if isinstance(X, Partitioned) else predict(X)
             outputs.append(self._columns(name, member, method, output))
         return outputs

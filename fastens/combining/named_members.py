@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from fastens._checks.rows import refuse_rows
 from fastens._data.dataset import Dataset
 from fastens._engine.runner import run
-from fastens.learners.members import Trainer, check_learner
-from fastens.learners.out_of_fold import EveryPair
+from fastens.learners.members import check_learner
+from fastens.learners.out_of_fold import EveryPair, trainers_for
 from fastens.resampling.plan import Draw
 
 
@@ -50,9 +50,10 @@ def fit_each(
     rows: NDArray[np.intp],
     n_jobs: int | None,
     verbose: int = 0,
+    labels: NDArray[Any] | None = None,
 ) -> dict[str, Any]:
-    """A copy of each member, fitted on the same rows."""
-    trainers = [Trainer(member) for member in members.values()]
+    """A copy of each member, fitted on the same rows. For `labels`, see `trainers_for`."""
+    trainers = trainers_for(members.values(), labels)
     fitted = run(
         lambda data, pair: trainers[pair[0]](data, pair[1]),
         data,

@@ -2,49 +2,61 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
-    ClassifierMixin,
     OneToOneFeatureMixin,
     TransformerMixin,
     is_classifier,
 )
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.scalars import check_bool, check_choice
-from fastens._data.dask_collections import computed
+from fastens._data.dask_collections import computed, first_row
 from fastens._data.dataset import Dataset
+from fastens._data.frames import is_frame, non_numeric_columns, with_leading_columns
 from fastens._data.partitions import Partitioned
 from fastens._engine.lazy import lazy_on_dask
+from fastens._engine.runner import run
 from fastens._engine.scored import Classifier, Regressor
 from fastens.combining.named_ensemble import NamedEnsemble, Outputs
 from fastens.combining.named_members import fit_each
+from fastens.combining.top_learner import default_top_learner, fit_default_top_learner
+from fastens.learners.member_inputs import may_read_labels
 from fastens.learners.members import check_learner, predict_member
 
 _METHODS = "predict_proba", "decision_function", "predict"
 
 
-def _side_by_side(predictions: NDArray[np.float64], X: Any) -> Any:
-    """The members' predictions, then X's columns."""
-    if isinstance(X, Partitioned):
+def _top_input(
+    predictions: NDArray[np.float64], X: Any, names: list[str] | None, passthrough: bool
+) -> Any:
+    """The members' predictions, then X's columns with `passthrough`.
+
+    If the predictions have `names` and X is a frame, so is the result, with X's index and types.
+    """
+    if isinstance(X, Partitioned) and passthrough:
         import dask
 
-        join, width = dask.delayed(_side_by_side, pure=False), predictions.shape[1]
+        join = dask.delayed(partial(_top_input, names=names, passthrough=True), pure=False)
         parts = list(map(join, np.split(predictions, np.cumsum(X.lengths)[:-1]), X.parts))
-        return Partitioned(parts, X.lengths, width + X.n_columns, 8 * (width + X.n_columns))
+        width = predictions.shape[1] + X.n_columns
+        return Partitioned(parts, X.lengths, width, 8 * width)
+    if names is not None and is_frame(X):
+        return with_leading_columns(dict(zip(names, predictions.T, strict=True)), X, passthrough)
+    if not passthrough:
+        return predictions
     if sparse.issparse(X):
         return sparse.hstack([predictions, X], format="csr")
-    if isinstance(X, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
-        X = X.to_numpy(np.float64, na_value=np.nan)
+    if is_frame(X):
+        X = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
     return np.column_stack([predictions, X])
 
 
@@ -69,7 +81,7 @@ class _Stacking(TransformerMixin, NamedEnsemble):
     def _top_learner(self) -> Any:
         if self.final_estimator is not None:
             return self.final_estimator
-        return LogisticRegression() if isinstance(self, ClassifierMixin) else RidgeCV()
+        return default_top_learner(isinstance(self, Classifier))
 
     def _check_settings(self, members: dict[str, Any]) -> list[str]:
         self._passes_features = check_bool("passthrough", self.passthrough)
@@ -86,9 +98,18 @@ class _Stacking(TransformerMixin, NamedEnsemble):
 
     def _fit_combination(self, outputs: Outputs, held_out: Dataset) -> None:
         self._widths = [columns.shape[1] for columns in self._informative(outputs)]
-        stacked = replace(held_out, X=self._stacked(outputs, held_out.X))
-        top, rows = {"top": self._top_learner()}, np.arange(len(stacked))
-        self.final_estimator_ = fit_each(top, stacked, rows, self.n_jobs)["top"]
+        top, X = self._top_learner(), held_out.X
+        self._top_takes_frames = self._passes_text(X) or may_read_labels(top)
+        stacked = replace(held_out, X=self._stacked(outputs, X, self._top_takes_frames))
+        n_predictions, rows = sum(self._widths), np.arange(len(stacked))
+
+        def fit_default(data: Dataset, _: None) -> Any:
+            return fit_default_top_learner(data, is_classifier(top), n_predictions)
+
+        if self.final_estimator is None:
+            (self.final_estimator_,) = run(fit_default, stacked, [None], unit="fit")
+        else:
+            self.final_estimator_ = fit_each({"top": top}, stacked, rows, self.n_jobs)["top"]
 
     def _informative(self, outputs: Outputs) -> Outputs:
         """One of two probabilities says as much as both."""
@@ -97,34 +118,44 @@ class _Stacking(TransformerMixin, NamedEnsemble):
             for output, method in zip(outputs, self.stack_method_, strict=True)
         ]
 
-    def _stacked(self, outputs: Outputs, X: Any) -> Any:
-        predictions = np.hstack(self._informative(outputs))
-        return _side_by_side(predictions, X) if self._passes_features else predictions
+    def _passes_text(self, X: Any) -> bool:
+        """Whether the top learner gets columns that an array of numbers cannot hold."""
+        if not self._passes_features:
+            return False
+        return bool(non_numeric_columns(first_row(X) if isinstance(X, Partitioned) else X))
+
+    def _stacked(self, outputs: Outputs, X: Any, as_frame: bool) -> Any:
+        names = self._prediction_names() if as_frame else None
+        return _top_input(np.hstack(self._informative(outputs)), X, names, self._passes_features)
 
     def _top_features(self, X: Any) -> Any:
         X = self._checked_features(X)
-        return self._stacked(self._outputs(X), X)
+        return self._stacked(self._outputs(X), X, self._top_takes_frames)
+
+    def _prediction_names(self) -> list[str]:
+        prefix = type(self).__name__.lower()
+        return [
+            f"{prefix}_{name}{column if width > 1 else ''}"
+            for name, width in zip(self._names, self._widths, strict=True)
+            for column in range(width)
+        ]
 
     def transform(self, X: Any) -> Any:
         """What the top learner sees: the members' predictions, then X if `passthrough`."""
-        features = self._top_features(X)
+        X = self._checked_features(X)
+        features = self._stacked(self._outputs(X), X, as_frame=self._passes_text(X))
         return computed(features.joined()) if isinstance(features, Partitioned) else features
 
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The top learner's prediction from the members' predictions."""
         features = self._top_features(X)
-        return self.final_estimator_.predict(features)
+        return predict_member(self.final_estimator_, features)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of the columns of `transform`, as scikit-learn forms them."""
         check_is_fitted(self)
-        prefix = type(self).__name__.lower()
-        names = [
-            f"{prefix}_{name}{column if width > 1 else ''}"
-            for name, width in zip(self._names, self._widths, strict=True)
-            for column in range(width)
-        ]
+        names = self._prediction_names()
         if self._passes_features or input_features is not None:
             passed = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
             names += list(passed) if self._passes_features else []
@@ -146,7 +177,8 @@ class StackingRegressor(Regressor, _Stacking):
     estimators : list of (str, estimator)
         The members. `set_params` reaches them by name, and "drop" removes one.
     final_estimator : estimator, optional
-        The top learner, `RidgeCV` by default. It gets the weights and spans of its rows.
+        The top learner. It gets the weights and spans of its rows. The default is a `Ridge`
+        whose penalty depends on no units; without `passthrough` its coefficients are not negative.
     cv : int, splitter, iterable of (train, test) or "prefit", default=5
         The folds that give the predictions; an integer means purged folds when `fit` gets
         spans. The top learner is fitted on the rows that some fold tests, so rolling splitters
@@ -182,8 +214,8 @@ class StackingClassifier(Classifier, _Stacking):
     Parameters
     ----------
     estimators, cv, passthrough, n_jobs, verbose
-        As for `StackingRegressor`. If any member is a regressor, all members are fitted on
-        the classes' positions in `classes_`.
+        As for `StackingRegressor`. A member that is a regressor is fitted on the classes'
+        positions in `classes_`.
     final_estimator : estimator, optional
         The top learner, `LogisticRegression` by default.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}, default="auto"
@@ -237,4 +269,4 @@ class StackingClassifier(Classifier, _Stacking):
         raise ValueError(f"stack_method is {wanted!r}, but the member {name!r} has no such method")
 
     def _encode_votes(self, labels: NDArray[Any]) -> NDArray[Any]:
-        return np.searchsorted(self._member_classes, labels)
+        return np.searchsorted(self.classes_, labels)

@@ -11,7 +11,6 @@ from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.scalars import check_int
 from fastens._data.door import make_dataset
 from fastens.evaluation.bias_variance import decompose
-from fastens.evaluation.direct_linear import with_direct_solver
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.plan import Draw
 
@@ -48,8 +47,6 @@ def bias_variance_decomp(
         # A tree's input checks cost as much as a small fit, so they are made once.
         train, X_test = replace(train, X=train.X.astype(np.float32)), X_test.astype(np.float32)
         estimator = _WithParams(estimator, {"check_input": False}, {"check_input": False})
-    elif plain and loss == "mse" and train.y.ndim == 1 and train.y.dtype == np.float64:
-        estimator = with_direct_solver(estimator)
     generator, n = np.random.RandomState(random_seed), len(train)
     rounds = range(check_int("num_rounds", num_rounds, 1, MAX_DRAWS // n))
     plan = [Draw(generator.randint(n, size=n).astype(np.int32)) for _ in rounds]

@@ -23,7 +23,7 @@ from fastens.evaluation.sklearn_scorers import (
     weights_for,
 )
 from fastens.learners.members import untouchable
-from fastens.learners.routing import is_search
+from fastens.learners.nesting import is_search
 
 
 @dataclass(frozen=True)

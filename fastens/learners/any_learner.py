@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import validate_data
 
 from fastens._checks.rows import refuse_cells, refuse_rows
+from fastens._data.columns import check_columns, numeric_features
 from fastens._data.dataset import Dataset, count_rows, take_features, take_rows
+from fastens._data.frames import is_frame
 from fastens._engine.runner import map_row_chunks, run_locally
 from fastens._threads.pool import raise_if_cancelled, thread_count
-from fastens.learners.kernel_svm import with_fast_kernel
 from fastens.learners.learner import Ballot
 from fastens.learners.linear_members import linear_sums
 from fastens.learners.member_inputs import needs_finite_numbers, needs_frame, takes_documents
@@ -26,8 +26,8 @@ MEMBERS_AT_ONCE = 32
 class AnyLearner:
     """Gives each member a copy of its drawn rows, and leaves what X may hold to it."""
 
-    def __init__(self, estimator: Any, ballot: Ballot) -> None:
-        self._trainer = Trainer(estimator, allow_one_class=True)
+    def __init__(self, estimator: Any, ballot: Ballot, labels: NDArray[Any] | None = None) -> None:
+        self._trainer = Trainer(estimator, allow_one_class=True, labels=labels)
         self._ballot = ballot
         self._keeps_frames = False
         self._needs_finite = needs_finite_numbers(estimator)
@@ -37,20 +37,21 @@ class AnyLearner:
         return self._trainer.takes_weights
 
     def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
-        learner, is_frame = self._trainer.template, hasattr(X, "columns")
+        learner = self._trainer.template
         if len(X.shape) == 1 and np.asarray(X).dtype.kind in "OSTU" and takes_documents(learner):
-            validate_data(ensemble, np.empty((1, 1)), reset=reset, skip_check_array=True)
+            check_columns(ensemble, np.empty((1, 1)), reset)
             return np.asarray(X)
-        if reset and is_frame:
-            self._keeps_frames = needs_frame(learner, X)
-        if is_frame and self._keeps_frames and count_rows(X):
-            return validate_data(ensemble, X, reset=reset, skip_check_array=True)
-        X = validate_data(
+        if reset:
+            self._keeps_frames = is_frame(X) and needs_frame(learner, X)
+        if is_frame(X) and self._keeps_frames and count_rows(X):
+            check_columns(ensemble, X, reset)
+            return X
+        X = numeric_features(
             ensemble,
             X,
-            reset=reset,
+            reset,
             accept_sparse=["csr", "csc"] if reset else "csr",
-            dtype="numeric" if is_frame or self._needs_finite else None,
+            dtype="numeric" if is_frame(X) or self._needs_finite else None,
             ensure_all_finite=False,
         )
         if self._needs_finite and isinstance(X, np.ndarray) and not np.isfinite(X).all():
@@ -67,17 +68,22 @@ class AnyLearner:
     def committee(
         self, members: Sequence[Any], features: Sequence[NDArray[np.intp] | None]
     ) -> "AnyCommittee":
-        return AnyCommittee(list(members), list(features), self._ballot)
+        return AnyCommittee(list(members), list(features), self._ballot, self._trainer.labels)
 
 
 class AnyCommittee:
     """Asks each member in turn, a chunk of rows at a time."""
 
     def __init__(
-        self, members: list[Any], features: list[NDArray[np.intp] | None], ballot: Ballot
+        self,
+        members: list[Any],
+        features: list[NDArray[np.intp] | None],
+        ballot: Ballot,
+        labels: NDArray[Any] | None,
     ) -> None:
         self.members = members
         self._features = features
+        self._classes = np.arange(ballot.width) if labels is None else labels
         self._ballot = ballot
 
     def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
@@ -108,10 +114,9 @@ class AnyCommittee:
 
     def _cast(self, index: int, X: Any) -> NDArray[Any]:
         """One member's ballot, rows x width."""
-        member, X = with_fast_kernel(self.members[index], take_features(X, self._features[index]))
+        member, X = self.members[index], take_features(X, self._features[index])
         if self._ballot.n_classes is None:
             return predict_member(member, X).reshape(-1, self._ballot.width)
-        classes = np.arange(self._ballot.width)
         if self._ballot.hard or not hasattr(member, "predict_proba"):
-            return np.asarray(predict_member(member, X).reshape(-1, 1) == classes)
-        return predict_member(member, X, "predict_proba", classes)
+            return np.asarray(predict_member(member, X).reshape(-1, 1) == self._classes)
+        return predict_member(member, X, "predict_proba", self._classes)

@@ -5,35 +5,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import check_array
 
 from fastens._kernels.exponential import exponentiate
-from fastens.learners.members import untouchable
 
 # Kernel values computed at once: 512 KiB, which stays in a core's cache.
 BLOCK_VALUES = 65_536
 MOST_CLASSES = 256  # A block holds a decision for each row and pair of classes.
 
 
-def with_fast_kernel(member: Any, X: Any) -> tuple[Any, Any]:
-    """A model and an input that predict as `member` does on X, faster if it ends in an SVM."""
-    svm = member[-1] if type(member) is Pipeline else member
-    if not _supported(svm):
-        return member, X
-    if svm is not member and len(member) > 1:
-        X = member[:-1].transform(untouchable(X))
-    return (svm if sparse.issparse(X) else KernelMachine(svm)), X
-
-
-def _supported(svm: Any) -> bool:
+def is_plain_svm(svm: Any) -> bool:
+    """Whether `KernelMachine` can stand in for this fitted model."""
     return (
         type(svm) in (SVC, NuSVC, SVR, NuSVR)
         and svm.kernel in ("linear", "poly", "rbf", "sigmoid")
-        and not hasattr(svm, "predict_proba")
+        and getattr(svm, "decision_function_shape", "ovr") == "ovr"
         and not getattr(svm, "break_ties", False)
         and isinstance(svm.support_vectors_, np.ndarray)
         and len(svm.support_vectors_) > 0
@@ -42,32 +30,42 @@ def _supported(svm: Any) -> bool:
 
 
 class KernelMachine:
-    """The `predict` of a fitted SVC, NuSVC, SVR or NuSVR, equal to libsvm's up to rounding."""
+    """The answers of a fitted SVC, NuSVC, SVR or NuSVR, equal to libsvm's up to rounding."""
 
     def __init__(self, svm: Any) -> None:
         self._svm = svm
 
     def predict(self, X: Any) -> NDArray[Any]:
         svm = self._svm
-        X = check_array(X, dtype=np.float64, input_name="X", estimator=svm)
         if len(svm.dual_coef_) > 1:
-            winners = [self._winners(block) for block in self._kernel_blocks(X)]
+            winners = [self._duels(block)[0].argmax(axis=0) for block in self._kernel_blocks(X)]
             return np.asarray(svm.classes_[np.concatenate(winners)])
-        if svm.kernel == "linear":
-            decisions = X @ svm.coef_[0]
-        else:
-            dual = svm.dual_coef_[0]
-            decisions = np.concatenate([block @ dual for block in self._kernel_blocks(X)])
-        decisions += svm.intercept_
+        decisions = self.decision_function(X)
         # scikit-learn flips libsvm's sign for two classes.
         return np.asarray(svm.classes_.take(decisions >= 0) if is_classifier(svm) else decisions)
 
-    def _kernel_blocks(self, X: NDArray[np.float64]) -> Iterator[NDArray[np.float64]]:
-        """The kernel between some rows and every support vector. Each block replaces the last."""
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
         svm = self._svm
+        if len(svm.dual_coef_) > 1:
+            duels = (self._duels(block, with_margins=True) for block in self._kernel_blocks(X))
+            # scikit-learn adds a class's summed margins to its votes, squashed to below a third.
+            return np.vstack([(votes + sums / (3 * (abs(sums) + 1))).T for votes, sums in duels])
+        if svm.kernel == "linear":
+            decisions = self._checked(X) @ svm.coef_[0]
+        else:
+            dual = svm.dual_coef_[0]
+            decisions = np.concatenate([block @ dual for block in self._kernel_blocks(X)])
+        return np.asarray(decisions + svm.intercept_)
+
+    def _checked(self, X: Any) -> NDArray[np.float64]:
+        return np.asarray(check_array(X, dtype=np.float64, input_name="X", estimator=self._svm))
+
+    def _kernel_blocks(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        """The kernel between some rows and every support vector. Each block replaces the last."""
+        svm, X = self._svm, self._checked(X)
         rows, vectors = self._factors(X)
         n_rivals, n_vectors = svm.dual_coef_.shape
-        # `_winners` loops over the classes once a block, so many classes need taller blocks.
+        # `_duels` loops over the classes once a block, so many classes need taller blocks.
         step = max(min(16 * n_rivals, 256), BLOCK_VALUES // n_vectors)
         buffer = np.empty((min(step, len(X)), n_vectors))
         for start in range(0, len(X), step):
@@ -81,8 +79,13 @@ class KernelMachine:
                 np.tanh(values, out=values)
             yield values
 
-    def _winners(self, kernel: NDArray[np.float64]) -> NDArray[np.intp]:
-        """The class that wins most duels. `dual_coef_` has a row for each rival of a vector."""
+    def _duels(
+        self, kernel: NDArray[np.float64], with_margins: bool = False
+    ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        """Each class's wins against the others, and on request its summed margins, by row.
+
+        `dual_coef_` has a row for each rival class of a support vector.
+        """
         svm = self._svm
         n_classes = len(svm.classes_)
         parts = np.empty((n_classes, n_classes - 1, len(kernel)))
@@ -91,14 +94,18 @@ class KernelMachine:
             np.matmul(svm.dual_coef_[:, start:end], kernel[:, start:end].T, out=part)
             start = end
         votes = np.zeros((n_classes, len(kernel)), np.int32)
-        intercepts = svm.intercept_
+        sums, intercepts = np.zeros(votes.shape), svm.intercept_
         for i in range(n_classes - 1):  # Class i against each later one.
             n_later = n_classes - 1 - i
-            wins = parts[i, i:] + parts[i + 1 :, i] + intercepts[:n_later, None] > 0
+            margins = parts[i, i:] + parts[i + 1 :, i] + intercepts[:n_later, None]
+            wins = margins > 0
             votes[i] += wins.sum(axis=0)
             votes[i + 1 :] += ~wins
+            if with_margins:
+                sums[i] += margins.sum(axis=0)
+                sums[i + 1 :] -= margins
             intercepts = intercepts[n_later:]
-        return np.asarray(votes.argmax(axis=0))
+        return votes, sums
 
     def _factors(self, X: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Two matrices whose product is the argument of the kernel's exp, tanh or power."""

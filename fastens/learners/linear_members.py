@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastens._engine.runner import row_chunks
 from fastens._kernels.exponential import exponentiate
 from fastens._threads.pool import raise_if_cancelled
+from fastens.learners.direct_linear import REGRESSORS, is_logistic
 from fastens.learners.learner import Ballot
 
-REGRESSORS = LinearRegression, Ridge, Lasso, ElasticNet
 BLOCK_VALUES = 65_536  # Logits held at once: 512 KiB, which stays in a core's cache.
 
 Floats = NDArray[np.float64]
@@ -77,15 +76,7 @@ def _lines(
 def _is_linear(member: Any, ballot: Ballot) -> bool:
     if ballot.n_classes is None:
         return type(member) in REGRESSORS
-    return (
-        type(member) is LogisticRegression
-        and not ballot.hard
-        and isinstance(member.coef_, np.ndarray)
-        and len(member.classes_) == ballot.width
-        # Before scikit-learn 1.8, these two settings could choose other links than the softmax.
-        and (ballot.width == 2 or member.solver != "liblinear")
-        and getattr(member, "multi_class", "auto") in ("auto", "deprecated")
-    )
+    return not ballot.hard and is_logistic(member, ballot.width)
 
 
 def _probability_sums(slopes: Floats, intercepts: Floats, X: Floats) -> Floats:

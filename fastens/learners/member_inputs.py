@@ -6,50 +6,49 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
-# Packages whose estimators never look a column up by its name.
+from fastens._data.frames import non_numeric_columns
+from fastens.learners.nesting import parts_of, with_parts
+
+# Packages whose estimators never read the index, and read names only where a setting gives them.
 _BY_POSITION = (
-    "sklearn.decomposition",
-    "sklearn.impute",
-    "sklearn.linear_model",
-    "sklearn.neighbors",
-    "sklearn.pipeline",
-    "sklearn.preprocessing",
-    "sklearn.svm",
-    "sklearn.tree",
-    "fastens.tree",
+    *("sklearn.decomposition", "sklearn.discriminant_analysis", "sklearn.dummy", "sklearn.impute"),
+    *("sklearn.linear_model", "sklearn.naive_bayes", "sklearn.neighbors", "sklearn.pipeline"),
+    *("sklearn.preprocessing", "sklearn.svm", "sklearn.tree", "fastens."),
 )
+_COLUMN_SETTINGS = "categorical_features", "monotonic_cst"
 
 
 def needs_finite_numbers(estimator: Any) -> bool:
     """Only what is certain: wrappers, and other libraries' learners, often keep default tags."""
-    if _parts(estimator) or not _comes_from(estimator, "sklearn.", "fastens."):
+    if parts_of(estimator) or not _comes_from(estimator, "sklearn.", "fastens."):
         return False
     tags = get_tags(estimator)
     return not (tags.input_tags.allow_nan or tags.no_validation)
 
 
-def needs_frame(estimator: Any, frame: Any) -> bool:
-    """Whether the frame holds text or categories, or a part of the learner may pick by name.
+def may_read_labels(estimator: Any) -> bool:
+    """Whether any part of the learner may use the names or the index of X or y."""
+    return any(
+        isinstance(part, FunctionTransformer)
+        or not _comes_from(part, *_BY_POSITION)
+        or any(getattr(part, name, None) is not None for name in _COLUMN_SETTINGS)
+        for part in with_parts(estimator)
+    )
 
-    Otherwise members get an array, which scikit-learn checks many times as fast.
-    """
-    numeric = all(
-        dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
-        for dtype in frame.dtypes
-    )
-    return not numeric or any(
-        isinstance(part, FunctionTransformer) or not _comes_from(part, *_BY_POSITION)
-        for part in _parts(estimator)
-    )
+
+def needs_frame(estimator: Any, frame: Any) -> bool:
+    """Otherwise members get an array, which scikit-learn checks many times as fast."""
+    return may_read_labels(estimator) or bool(non_numeric_columns(frame))
 
 
 def takes_documents(estimator: Any) -> bool:
     """Whether X may be one text, or other object, a row: a Pipeline may start by vectorising."""
-    return any(isinstance(part, Pipeline) for part in (estimator, *_parts(estimator)))
+    return any(isinstance(part, Pipeline) for part in with_parts(estimator))
 
 
-def _parts(estimator: Any) -> list[Any]:
-    return [part for part in estimator.get_params().values() if hasattr(part, "fit")]
+def never_changes_input(estimator: Any) -> bool:
+    """Others' learners may overwrite X, as scikit-learn's do with `copy_X=False`."""
+    return _comes_from(estimator, "fastens.")
 
 
 def _comes_from(estimator: Any, *packages: str) -> bool:

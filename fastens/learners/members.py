@@ -7,38 +7,61 @@ import numpy as np
 import pandas as pd
 import sklearn
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, get_tags
 
 from fastens._checks.seeds import child_seed
-from fastens._data.dataset import Dataset, take_features, take_rows
+from fastens._data.dataset import Dataset, is_row_major, take_features, take_rows
+from fastens._data.frames import is_frame
+from fastens._threads.forks import cached_property
+from fastens.learners.class_settings import drop_absent_classes, has_class_settings
+from fastens.learners.direct_linear import fit_directly, is_least_squares
+from fastens.learners.member_inputs import may_read_labels, never_changes_input
+from fastens.learners.predictions import predict_member as predict_member
+from fastens.learners.predictions import untouchable as untouchable
 from fastens.learners.renumbered import Renumbered, has_consecutive_labels, needs_consecutive_labels
-from fastens.learners.routing import fit_keywords
+from fastens.learners.routing import Route, find_route
 from fastens.learners.shared_generator import generator_users, turn_at_generator
 from fastens.resampling.plan import Draw
+from fastens.spans import Spans
 
 
 class Trainer:
     """A job that fits a fresh copy of one estimator to a draw.
 
     The estimator is inspected once, here, so build one trainer for all of a plan's fits.
-    With `allow_one_class`, a classifier's draw that holds a single class gives a constant
-    member, since many learners refuse such data.
+
+    Parameters
+    ----------
+    estimator : estimator
+        It is never changed.
+    allow_one_class : bool
+        Give a constant member for a classifier's draw that holds a single class, since many
+        learners refuse such data.
+    labels : ndarray, optional
+        If y holds class numbers, the labels that members should see in their place.
     """
 
-    def __init__(self, estimator: Any, allow_one_class: bool = False) -> None:
+    def __init__(
+        self, estimator: Any, allow_one_class: bool = False, labels: NDArray[Any] | None = None
+    ) -> None:
         self.template = clone(estimator)
         if isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.pairwise:
             raise ValueError(
                 f"{type(estimator).__name__} takes precomputed kernels or distances, which cannot "
                 "be resampled by row; give it the features and a kernel or metric"
             )
-        self.keywords = fit_keywords(self.template)
+        self.labels = labels
+        classifies = is_classifier(self.template)
+        self._user_routes = sklearn.get_config()["enable_metadata_routing"]
+        self._route = find_route(self.template, False, self._user_routes)
         self._generator_users = generator_users(self.template)
-        self._allow_one_class = allow_one_class and is_classifier(self.template)
+        self._allow_one_class = allow_one_class and classifies
+        self._lists_classes = classifies and has_class_settings(self.template)
         self._renumbers = needs_consecutive_labels(self.template)
+        self._reads_labels = may_read_labels(self.template)
+        self._is_least_squares = is_least_squares(self.template)
         self._parameters_passed = False
         self._seed_names = seed_names(self.template)
         plain = getattr(type(estimator), "set_params", None) is BaseEstimator.set_params
@@ -46,19 +69,34 @@ class Trainer:
 
     @property
     def takes_weights(self) -> bool:
-        return bool(self.keywords.weights)
+        return bool(self._route.weights)
+
+    @cached_property
+    def _purged_route(self) -> Route:
+        """Found only once there are spans, because a wrapper that cannot be purged raises."""
+        return find_route(self.template, True, self._user_routes)
 
     def __call__(self, data: Dataset, draw: Draw) -> Any:
-        rows, arguments = self._rows_and_arguments(data, draw)
-        X, y = take_features(take_rows(data.X, rows), draw.features), data.y[rows]
+        route = self._route if data.spans is None else self._purged_route
+        rows, weights = self._rows_and_weights(data, draw)
+        X, y = take_features(take_rows(data.X, rows), draw.features), self._labelled(data.y[rows])
         if self._allow_one_class and y.ndim == 1 and (y == y[0]).all():
             return DummyClassifier().fit(X, y)
-        member = self._fresh_member(draw.seed)
-        if self._renumbers and not has_consecutive_labels(y):
-            member = Renumbered(member)
+        spans = None
+        if data.spans is not None and (route.spans or route.folds):
+            spans = data.spans[rows]
+        member = self._fresh_member(route, draw.seed, spans)
+        if self._is_least_squares and fit_directly(member, X, y, weights):
+            return member
+        member = self._suited_to_classes(member, y, data.y)
+        if self._reads_labels and data.y_labels is not None and is_frame(X):
+            y = data.y_labels[rows].put_on(y)
+        arguments = dict.fromkeys(route.spans, spans)
+        if weights is not None:
+            arguments |= dict.fromkeys(route.weights, weights)
         with (
             sklearn.config_context(
-                enable_metadata_routing=self.keywords.routed,
+                enable_metadata_routing=route.routed,
                 skip_parameter_validation=self._parameters_passed or None,
             ),
             turn_at_generator(self.template, self._generator_users, X),
@@ -67,22 +105,27 @@ class Trainer:
         self._parameters_passed = True  # Checking them again is a fifth of a small fit.
         return member
 
-    def _rows_and_arguments(self, data: Dataset, draw: Draw) -> tuple[Any, dict[str, Any]]:
-        rows = draw.rows
-        arguments: dict[str, Any] = {}
+    def _rows_and_weights(self, data: Dataset, draw: Draw) -> tuple[Any, Any]:
         if not self.takes_weights and draw.weights is None and draw.counts is not None:
-            rows = draw.repeated_rows()
-        elif (weights := draw.fit_weights(data.weights)) is not None:
-            if not self.takes_weights:
-                name = type(self.template).__name__
-                raise TypeError(f"sample_weight was given, but {name}.fit takes no weights")
-            arguments = dict.fromkeys(self.keywords.weights, weights)
-        if data.spans is not None and self.keywords.spans:
-            arguments |= dict.fromkeys(self.keywords.spans, data.spans[rows])
-        return rows, arguments
+            return draw.repeated_rows(), None
+        weights = draw.fit_weights(data.weights)
+        if weights is not None and not self.takes_weights:
+            name = type(self.template).__name__
+            raise TypeError(f"sample_weight was given, but {name}.fit takes no weights")
+        rows = draw.rows
+        unbroken = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+        if unbroken and never_changes_input(self.template) and is_row_major(data.X):
+            return slice(rows[0], rows[-1] + 1), weights  # A view, in place of a copy.
+        return rows, weights
 
-    def _fresh_member(self, seed: int | None) -> Any:
-        member = copy.deepcopy(self.template)  # Several times as fast as another `clone`.
+    def _labelled(self, y: NDArray[Any]) -> NDArray[Any]:
+        return y if self.labels is None else self.labels[y]
+
+    def _fresh_member(self, route: Route, seed: int | None, spans: Spans | None) -> Any:
+        # Several times as fast as another `clone`.
+        member, folds = copy.deepcopy((route.template, route.folds))
+        for each in folds:
+            each.spans = spans
         if seed is None or not self._seed_names:
             return member
         if self._seed_is_attribute:
@@ -94,6 +137,15 @@ class Trainer:
             }
             member.set_params(**seeds)
         return member
+
+    def _suited_to_classes(self, member: Any, y: NDArray[Any], whole_y: NDArray[Any]) -> Any:
+        """The member, able to fit a y that lacks some of the classes of the whole."""
+        if self._lists_classes and y.ndim == 1:
+            classes = self._labelled(np.sort(pd.unique(whole_y)))
+            present = pd.Index(classes).isin(pd.unique(y))
+            if not present.all():
+                drop_absent_classes(member, classes, present)
+        return Renumbered(member) if self._renumbers and not has_consecutive_labels(y) else member
 
 
 def seed_names(estimator: Any) -> list[str]:
@@ -122,33 +174,3 @@ def inherit_input_tags(tags: Tags, estimator: Any) -> Tags:
 def fit_member(estimator: Any, data: Dataset, draw: Draw) -> Any:
     """A fitted copy of `estimator`. For many draws, build one `Trainer`."""
     return Trainer(estimator)(data, draw)
-
-
-def predict_member(
-    member: Any, X: Any, method: str = "predict", classes: NDArray[Any] | None = None
-) -> NDArray[Any]:
-    """`member.<method>(X)`, with a column for each of the sorted `classes` where it has columns.
-
-    A class that the member never saw gets probability 0.
-    """
-    output = np.asarray(getattr(member, method)(untouchable(X)))
-    if classes is None or method == "predict" or len(member.classes_) == len(classes):
-        return output
-    if method not in ("predict_proba", "predict_log_proba"):
-        unseen = np.setdiff1d(classes, member.classes_).tolist()
-        raise ValueError(
-            f"{method} has no value for the classes {unseen}, which a training fold lacks; "
-            "use predict_proba or fewer folds"
-        )
-    aligned = np.full((len(output), len(classes)), 0.0 if method == "predict_proba" else -np.inf)
-    aligned[:, np.searchsorted(classes, member.classes_)] = output
-    return aligned
-
-
-def untouchable(X: Any) -> Any:
-    """X such that a step with `copy=False` cannot change the caller's data."""
-    if isinstance(X, np.ndarray):
-        X = X.view()
-        X.flags.writeable = False
-        return X
-    return X.copy() if isinstance(X, pd.DataFrame) or sparse.issparse(X) else X

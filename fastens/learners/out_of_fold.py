@@ -1,11 +1,12 @@
 """Out-of-fold predictions of one or several estimators, in one run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
 from fastens._data.dataset import Dataset, take_rows
 from fastens._engine.runner import run
@@ -28,6 +29,16 @@ class EveryPair:
         return model, self.draws[fold]
 
 
+def trainers_for(
+    estimators: Iterable[Any], labels: NDArray[Any] | None, allow_one_class: bool = False
+) -> list[Trainer]:
+    """Trainers for a y of class numbers. Classifiers see the `labels`, regressors the numbers."""
+    return [
+        Trainer(each, allow_one_class, labels if labels is None or is_classifier(each) else None)
+        for each in estimators
+    ]
+
+
 def fold_predictions(
     estimators: Sequence[Any],
     methods: Sequence[str],
@@ -35,14 +46,15 @@ def fold_predictions(
     plan: Plan[Draw],
     *,
     classes: NDArray[Any] | None = None,
+    numbered: bool = False,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> list[list[NDArray[Any]]]:
-    """For each estimator and each draw, what its method returns for the held-out rows."""
-    trainers = [
-        Trainer(estimator, allow_one_class=method != "decision_function")
-        for estimator, method in zip(estimators, methods, strict=True)
-    ]
+    """For each estimator and each draw, what its method returns for the held-out rows.
+
+    With `numbered`, y holds positions in `classes`; see `trainers_for`.
+    """
+    trainers = trainers_for(estimators, classes if numbered else None, allow_one_class=True)
 
     def fit_and_predict(data: Dataset, pair: tuple[int, Draw]) -> NDArray[Any]:
         model, draw = pair

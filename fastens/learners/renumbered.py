@@ -20,6 +20,12 @@ class Renumbered(ClassifierMixin, BaseEstimator):
     def __init__(self, member: Any) -> None:
         self.member = member
 
+    def __getattr__(self, name: str) -> Any:
+        """The member's own public attributes and methods, such as `feature_importances_`."""
+        if name.startswith("_") or name == "member":
+            raise AttributeError(name)
+        return getattr(self.member, name)
+
     def fit(self, X: Any, y: NDArray[Any], **arguments: Any) -> "Renumbered":
         self.classes_, positions = np.unique(y, return_inverse=True)
         self.member.fit(X, positions, **arguments)
@@ -27,9 +33,6 @@ class Renumbered(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         return np.asarray(self.classes_[self.member.predict(X)])
-
-    def predict_proba(self, X: Any) -> Any:
-        return self.member.predict_proba(X)
 
 
 def has_consecutive_labels(y: NDArray[Any]) -> bool:

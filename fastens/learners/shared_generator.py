@@ -10,7 +10,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
+from sklearn.utils.validation import has_fit_parameter
+
+from fastens._threads.forks import in_forked_child
 from fastens._threads.pool import thread_budget
+from fastens.learners.nesting import parts_of
 
 _changed = threading.Condition()
 _running: list[bool] = []  # For each fit under way, whether it draws.
@@ -18,14 +22,18 @@ _holding: ContextVar[bool] = ContextVar("fastens_holds_generator", default=False
 
 
 def generator_users(estimator: Any) -> list[Any]:
-    """The estimator, and those nested in it, that fit through libsvm or liblinear."""
-    parts = [estimator, *estimator.get_params(deep=True).values()]
-    return [
-        part
-        for part in parts
-        if getattr(part, "solver", None) == "liblinear"
-        or any(base.__module__.startswith("sklearn.svm") for base in type(part).__mro__)
-    ]
+    """The estimator, and those nested in it, that fit through libsvm or liblinear.
+
+    Our own ensembles are not searched, because their members take turns themselves.
+    """
+    modules = [base.__module__ for base in type(estimator).__mro__]
+    if modules[0].startswith("fastens.") and has_fit_parameter(estimator, "spans"):
+        return []
+    uses = getattr(estimator, "solver", None) == "liblinear" or any(
+        module.startswith("sklearn.svm") for module in modules
+    )
+    nested = [user for _, part in parts_of(estimator) for user in generator_users(part)]
+    return [estimator, *nested] if uses else nested
 
 
 def turn_at_generator(estimator: Any, users: list[Any], X: Any) -> AbstractContextManager[None]:
@@ -49,15 +57,24 @@ def _draws(estimator: Any, tall: bool) -> bool:
 
 @contextmanager
 def _turn(draws: bool) -> Iterator[None]:
-    with _changed:
-        _changed.wait_for(lambda: not (_running if draws else any(_running)))
-        _running.append(draws)
+    changed, running = _changed, _running  # A fork during the fit replaces both in the child.
+    with changed:
+        changed.wait_for(lambda: not (running if draws else any(running)))
+        running.append(draws)
     token = _holding.set(True)
     try:
         with thread_budget(1) if draws else nullcontext():
             yield
     finally:
         _holding.reset(token)
-        with _changed:
-            _running.remove(draws)
-            _changed.notify_all()
+        with changed:
+            running.remove(draws)
+            changed.notify_all()
+
+
+def _forget_other_threads() -> None:
+    global _changed, _running
+    _changed, _running = threading.Condition(), []
+
+
+in_forked_child(_forget_other_threads)

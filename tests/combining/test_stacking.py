@@ -7,7 +7,13 @@ from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    RidgeClassifier,
+    RidgeCV,
+)
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fastens import BaggingRegressor, RollingSplit, Spans, StackingClassifier, StackingRegressor
@@ -29,7 +35,7 @@ def dense(values):
 )
 def test_the_regressor_equals_scikit_learns(options, container):
     features, weights = container(X), 1 + np.arange(150) % 3
-    members = [*MEMBERS, ("gone", "drop")]
+    members, options = [*MEMBERS, ("gone", "drop")], {"final_estimator": RidgeCV()} | options
     ours = StackingRegressor(members, **options).fit(features, y, sample_weight=weights)
     theirs = ensemble.StackingRegressor(members, **options).fit(features, y, sample_weight=weights)
     assert_allclose(ours.predict(features), theirs.predict(features))
@@ -65,8 +71,8 @@ def test_the_classifier_equals_scikit_learns(n_classes, other, options):
 
 def test_prefit_equals_scikit_learns():
     fitted = [(name, clone(member).fit(X[:90], y[:90])) for name, member in MEMBERS]
-    ours = StackingRegressor(fitted, cv="prefit").fit(X[90:], y[90:])
-    theirs = ensemble.StackingRegressor(fitted, cv="prefit").fit(X[90:], y[90:])
+    ours = StackingRegressor(fitted, RidgeCV(), cv="prefit").fit(X[90:], y[90:])
+    theirs = ensemble.StackingRegressor(fitted, RidgeCV(), cv="prefit").fit(X[90:], y[90:])
     assert_allclose(ours.predict(X), theirs.predict(X))
 
 

@@ -7,17 +7,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 from fastens import BaggingClassifier
-from fastens.learners.kernel_svm import KernelMachine, with_fast_kernel
+from fastens.learners.kernel_svm import is_plain_svm
+from fastens.learners.predictions import predict_member
 from tests.samples import planted
 
 KERNELS = ["linear", "poly", "rbf", "sigmoid"]
 UNSEEN = planted(1500, seed=1)[0]
 
 
-def fast_predictions(member, X):
-    machine, X = with_fast_kernel(member, X)
-    assert isinstance(machine, KernelMachine)
-    return machine.predict(X)
+def fast_predictions(member, X, method="predict"):
+    assert is_plain_svm(member[-1] if hasattr(member, "steps") else member)
+    return predict_member(member, X, method)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -27,6 +27,8 @@ def test_classes_equal_libsvms(machine, n_classes, kernel):
     member = make_pipeline(StandardScaler(), machine(kernel=kernel, coef0=0.3))
     member.fit(*planted(n_classes=n_classes))
     assert_array_equal(fast_predictions(member, UNSEEN), member.predict(UNSEEN))
+    decisions = fast_predictions(member, UNSEEN, "decision_function")
+    assert_allclose(decisions, member.decision_function(UNSEEN), atol=1e-9)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

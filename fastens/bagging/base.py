@@ -23,6 +23,7 @@ from fastens._data.door import indexable_rows, make_dataset
 from fastens._data.partitions import Partitioned
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.runner import run
+from fastens._engine.sharing import shared_bags
 from fastens.bagging.out_of_bag import out_of_bag_means, out_of_bag_score
 from fastens.learners.learner import Ballot, Committee, Learner
 from fastens.learners.small_fits import threads_for
@@ -121,7 +122,7 @@ class BaseBagging(BaseEstimator, ABC):
         prepared = learner.prepare(replace(data, weights=weights), self.n_jobs)
         unweighted = replace(prepared, weights=None)  # Each draw carries its own weights.
         n_jobs = threads_for([self.estimator_], given.X, self.n_jobs, plan.bag_size)
-        fitted = run(learner, unweighted, plan, n_jobs=n_jobs, verbose=self.verbose)
+        fitted = run(learner, unweighted, shared_bags(plan), n_jobs=n_jobs, verbose=self.verbose)
 
         self.estimators_: list[Any] = [*members, *fitted]
         # Copies drop the samplers' tables, which are training state.

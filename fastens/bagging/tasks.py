@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 
 from fastens._checks.scalars import check_choice
 from fastens._data.targets import encode_labels, regression_targets, shape_targets
+from fastens._engine.labels import labels_in_chunks
 from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.scored import Classifier, Regressor
 from fastens.bagging.base import BaseBagging
@@ -51,7 +52,11 @@ class BaggedClassification(Classifier, BaseBagging):
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the highest `predict_proba`; a tie goes to the first."""
-        return self._labels(self._mean_ballot(X))
+        X, committee = self._checked_rows(X), self._current_committee()
+        n_classes = self.n_classes_ if self.n_outputs_ == 1 else sum(self.n_classes_)
+        return labels_in_chunks(
+            lambda rows: self._labels(committee.mean(rows, self.n_jobs)), X, n_classes, self.n_jobs
+        )
 
     def _by_output(self, means: NDArray[np.float64]) -> Any:
         if self.n_outputs_ == 1:

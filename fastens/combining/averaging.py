@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 
 from fastens._checks.limits import MAX_SIMPLEX_RANK
 from fastens._data.dataset import Dataset
+from fastens._engine.labels import labels_in_chunks
 from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.scored import Classifier, Regressor
 from fastens.combining.combination import check_method, combination_weights
@@ -131,8 +132,11 @@ class WeightedAverageClassifier(Classifier, _WeightedAverage):
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The class with the highest `predict_proba`; a tie goes to the first."""
-        shares = self._mean(X)
-        return self.classes_[shares.argmax(axis=1)]
+        X = self._checked_features(X)
+        winners = labels_in_chunks(
+            lambda rows: self._mean(rows).argmax(axis=1), X, len(self.classes_), self.n_jobs
+        )
+        return self.classes_[winners]
 
     def _encode_votes(self, labels: NDArray[Any]) -> NDArray[Any]:
         return one_hot(labels, self.classes_)

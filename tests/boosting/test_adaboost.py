@@ -217,3 +217,17 @@ def test_a_penalised_learner_keeps_its_strength(kind, learner, y):
     alone = learner.fit(X[present], y[present])
     np.testing.assert_allclose(model.estimators_[0].predict(X), alone.predict(X), atol=1e-9)
     assert model.score(X, y) > alone.score(X, y) - 0.05
+
+
+def test_members_that_are_pruned_or_refitted_count():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    model = AdaBoostRegressor(n_estimators=4, random_state=0).fit(X, X[:, 0])
+    shorter = AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, X[:, 0])
+    assert model.score(X, X[:, 0]) > 0.8
+    assert np.array_equal(model._first(2).predict(X), shorter.predict(X))
+    for member in model.estimators_:
+        member.fit(X, -X[:, 0])
+    assert model.score(X, -X[:, 0]) > 0.8
+    del model.estimators_[0]
+    with pytest.raises(ValueError, match="estimator_weights_ has 4 rows but estimators_ has 3"):
+        model.predict(X)

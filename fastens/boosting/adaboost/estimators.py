@@ -1,5 +1,6 @@
 """AdaBoost over any learner: SAMME for classes and AdaBoost.R2 for regression."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,11 +22,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.limits import MAX_MEMBERS
+from fastens._checks.rows import check_length
 from fastens._checks.scalars import check_bool, check_choice, check_int, check_real, is_int
 from fastens._checks.seeds import root_seed
-from fastens._data.door import indexable_rows, make_dataset
+from fastens._data.door import indexable_rows, make_dataset, read_together
 from fastens._data.targets import encode_labels, regression_targets, shape_targets
 from fastens._engine.fitting import atomic_fit
+from fastens._engine.labels import labels_in_chunks
 from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.runner import CHUNK_ROWS, map_row_chunks, run
 from fastens._engine.scored import Classifier, Regressor
@@ -37,7 +40,7 @@ from fastens.boosting.adaboost.reweighting import (
     mistakes,
     scaled_errors,
 )
-from fastens.boosting.adaboost.weak import weak_learner
+from fastens.boosting.adaboost.weak import Panel, weak_learner
 from fastens.boosting.checks import check_rounds, check_units, naming_missing_values
 from fastens.boosting.losses import Floats
 from fastens.learners.members import check_learner, inherit_input_tags
@@ -108,8 +111,25 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
         self.sample_weight_ = rounds.row_weights
         self.n_rejected_ = rounds.n_rejected
         self.stop_reason_ = rounds.stop_reason
-        self._panel = self._learner.panel(self.estimators_, self.estimator_weights_)
+        self._last_panel: Panel | None = None
         return self
+
+    @property
+    def _panel(self) -> Panel:
+        """The members and weights as they are now: a user may have pruned or refitted them."""
+        members, weights, panel = self.estimators_, self.estimator_weights_, self._last_panel
+        if panel is None or not panel.holds(members, weights):
+            check_length("estimator_weights_", len(weights), len(members), "estimators_")
+            self._last_panel = panel = self._learner.panel(list(members), weights.copy())
+        return panel
+
+    def _first(self, n_members: int) -> Self:
+        """A copy that predicts as a fit with `n_estimators=n_members` would."""
+        part = copy.copy(self)
+        part.n_estimators, part.estimators_ = n_members, self.estimators_[:n_members]
+        part.estimator_weights_ = self.estimator_weights_[:n_members]
+        part.estimator_errors_ = self.estimator_errors_[:n_members]
+        return part
 
     @property
     def feature_importances_(self) -> Floats:
@@ -172,6 +192,7 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield `score` after each member."""
+        X, y, sample_weight = read_together(X=X, y=y, sample_weight=sample_weight)
         metric = accuracy_score if is_classifier(self) else r2_score
         for predictions in self.staged_predict(X):
             yield metric(y, predictions, sample_weight=sample_weight)
@@ -232,7 +253,10 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the most votes."""
-        return self._winners(self._shares(X))
+        X = self._checked(X)
+        return labels_in_chunks(
+            lambda rows: self._winners(self._shares(rows)), X, self.n_classes_, self.n_jobs
+        )
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
@@ -240,7 +264,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
 
         These rank rows well, but are not calibrated.
         """
-        return self._probabilities(self._shares(X))
+        return self._probabilities(self._shares(self._checked(X)))
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
@@ -251,7 +275,7 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Each class's mean vote: 1 for it, -1 / (k - 1) against. For two, their difference."""
-        return self._margins(self._shares(X))
+        return self._margins(self._shares(self._checked(X)))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """Yield `predict` after each member."""
@@ -271,7 +295,6 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
         return codes, mistakes
 
     def _shares(self, X: Any) -> Floats:
-        X = self._checked(X)
         return self._by_chunk(self._panel.votes, X) / self.estimator_weights_.cumsum()[-1]
 
     def _staged_shares(self, X: Any) -> Iterator[Floats]:
@@ -345,7 +368,8 @@ class AdaBoostRegressor(Regressor, _AdaBoost):
         """The members' weighted median, or their mean with uniform voting."""
         X = self._checked(X)
         chunk_rows = max(_CHUNK_PREDICTIONS // len(self.estimators_), 256)
-        return self._by_chunk(lambda rows: self._combine(self._panel.each(rows)), X, chunk_rows)
+        panel = self._panel
+        return self._by_chunk(lambda rows: self._combine(panel.each(rows)), X, chunk_rows)
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """Yield `predict` after each member."""

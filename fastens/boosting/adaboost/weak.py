@@ -38,15 +38,14 @@ class WeakLearner:
 
     def __init__(self, estimator: Any, classes: NDArray[Any] | None) -> None:
         self.estimator, self.classes = estimator, classes
-        self._any = AnyLearner(estimator, Ballot(n_outputs=1))
+        self._any = AnyLearner(estimator, Ballot(n_outputs=1), labels=classes)
         self.takes_weights = self._any.takes_weights
 
     def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
         return self._any.check_features(ensemble, X, reset)
 
     def start(self, data: Dataset) -> FitMember:
-        labels = data.y if self.classes is None else self.classes[data.y]
-        labelled = replace(data, y=labels, weights=None)
+        unweighted = replace(data, weights=None)  # Each draw carries its own weights.
         # Weights that sum to 1 would multiply a learner's penalty by the number of rows. A tree has
         # no penalty, and breaks ties as in scikit-learn's AdaBoost only if no weight is rounded.
         rescales = not isinstance(self.estimator, BaseDecisionTree)
@@ -55,7 +54,7 @@ class WeakLearner:
             if rescales and draw.weights is not None:
                 rows = np.flatnonzero(draw.weights)
                 draw = replace(draw, rows=rows, weights=draw.weights[rows] * len(rows))
-            member = self._any(labelled, draw)
+            member = self._any(unweighted, draw)
             return member, self.predict(member, data.X)
 
         return fit
@@ -111,6 +110,12 @@ class Panel:
     ) -> None:
         self._learner, self._members, self._weights = learner, members, weights
         self.ensemble = ensemble
+
+    def holds(self, members: Sequence[Any], weights: Floats) -> bool:
+        """Whether it was made of these very members, as they are now, and these weights."""
+        if members != self._members or not np.array_equal(weights, self._weights):
+            return False
+        return self.ensemble is None or self.ensemble.trees == [m.structure_ for m in members]
 
     def each(self, X: Any) -> Floats:
         """Every member's regression predictions, rows x members."""

@@ -50,3 +50,17 @@ def tally(draws: NDArray[np.int64], counts: NDArray[np.int32]) -> int:
         counts[kept] = count
         kept += np.uint64(count > 0)
     return int(np.int64(kept))
+
+
+@kernel(writes(int64), writes(int32))
+def tally_sorted(draws: NDArray[np.int64], counts: NDArray[np.int32]) -> int:
+    """As `tally`, but `counts` starts as a sorted copy of the draws."""
+    kept, previous, run = 0, -1, 0
+    for i in range(len(counts)):
+        position = np.int64(counts[i])
+        is_new = position != previous
+        kept += is_new
+        run = 1 if is_new else run + 1
+        draws[np.uint64(kept - 1)], counts[np.uint64(kept - 1)] = position, run
+        previous = position
+    return kept

@@ -8,13 +8,14 @@ snapshot mass.
 A snapshot is `prefix`, the running sum of the segments' masses, `coarse`, a sample of it that
 stays in cache, and `alias`, Walker's table of the labels. Masses are width * scale / (1 + c)
 rounded up to integers: their sums are exact on any timeline, and the acceptance test undoes the
-rounding. Current counts live in `tree`, a Fenwick tree of their differences. Segment s is the
-bars from edges[s] up to edges[s + 1], and label j covers the segments from bounds[j, 0] up to
-bounds[j, 1]. Where many rows share a span, as in a panel, one label stands for all of them.
+rounding. Current counts live in `tree`, a Fenwick tree of their differences, or with `flat` a
+plain array of them. Segment s is the bars from edges[s] up to edges[s + 1], and label j covers
+the segments from bounds[j, 0] up to bounds[j, 1]. Where many rows share a span, as in a panel,
+one label stands for all of them.
 """
 
 import numpy as np
-from numba import float64, int32, int64, uint32, uint64
+from numba import boolean, float64, int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, subroutine, writes
@@ -32,8 +33,12 @@ _ONE = np.uint64(1)
 
 
 @subroutine(inline="always")
-def _add_draw(tree: Tree, low: int, high: int, step: int) -> None:
+def _add_draw(tree: Tree, flat: bool, low: int, high: int, step: int) -> None:
     """Add `step` to segments `low` up to `high`. The two paths cancel from where they meet."""
+    if flat:
+        for segment in range(uint64(low), uint64(high)):
+            tree[segment] += int32(step)
+        return
     up, down, size = int64(low) + 1, int64(high) + 1, len(tree)
     while up < down and up < size:
         tree[uint64(up)] += step
@@ -44,7 +49,9 @@ def _add_draw(tree: Tree, low: int, high: int, step: int) -> None:
 
 
 @subroutine(inline="always")
-def _count(tree: Tree, segment: int) -> int:
+def _count(tree: Tree, flat: bool, segment: int) -> int:
+    if flat:
+        return int64(tree[uint64(segment)])
     node, count = uint64(segment) + _ONE, 0
     while node:
         count += tree[node]
@@ -52,11 +59,11 @@ def _count(tree: Tree, segment: int) -> int:
     return count
 
 
-@kernel(reads(uint32, 2), reads(int64), int64, writes(int32))
-def add_draws(bounds: Pairs, labels: Integers, step: int, tree: Tree) -> None:
+@kernel(reads(uint32, 2), reads(int64), int64, writes(int32), boolean)
+def add_draws(bounds: Pairs, labels: Integers, step: int, tree: Tree, flat: bool) -> None:
     """Count `labels` as drawn with a step of 1, or take them back with a step of -1."""
     for label in labels:
-        _add_draw(tree, bounds[label, 0], bounds[label, 1], step)
+        _add_draw(tree, flat, bounds[label, 0], bounds[label, 1], step)
 
 
 @subroutine()
@@ -88,7 +95,7 @@ def _fill_alias(weights: NDArray[np.float64], total: float, alias: Pairs) -> Non
 
 
 @kernel(
-    *(reads(int64), reads(uint32, 2), reads(int64), reads(int32), float64),
+    *(reads(int64), reads(uint32, 2), reads(int64), reads(int32), boolean, float64),
     *(writes(int64), writes(uint32, 2)),
 )
 def take_snapshot(
@@ -96,6 +103,7 @@ def take_snapshot(
     bounds: Pairs,
     copies: Integers,
     tree: Tree,
+    flat: bool,
     scale: float,
     prefix: Integers,
     alias: Pairs,
@@ -106,7 +114,7 @@ def take_snapshot(
     """
     prefix[0] = 0
     for node in range(1, len(edges)):  # First prefix[s + 1] holds the count of segment s.
-        prefix[node] = tree[node] + prefix[uint64(node & (node - 1))]
+        prefix[node] = tree[node - 1] if flat else tree[node] + prefix[uint64(node & (node - 1))]
     running = 0
     for s in range(len(edges) - 1):
         running += int64((edges[s + 1] - edges[s]) * scale / (1 + prefix[s + 1])) + 1
@@ -184,7 +192,7 @@ def _propose(
 
 @kernel(
     *(reads(int64), reads(uint32, 2), reads(int64), reads(int64), reads(uint32, 2), float64),
-    *(writes(int32), int64, int64, int64, writes(int64)),
+    *(writes(int32), boolean, int64, int64, int64, writes(int64)),
 )
 def draw_labels(
     edges: Integers,
@@ -194,6 +202,7 @@ def draw_labels(
     alias: Pairs,
     scale: float,
     tree: Tree,
+    flat: bool,
     seed: int,
     counter: int,
     patience: int,
@@ -218,8 +227,8 @@ def draw_labels(
             limits[i] = (edges[s + _ONE] - edges[s]) * scale / bound
         counter += 4 * n
         for i in range(n):
-            if 1 + _count(tree, batch[_SEGMENT, i]) < limits[i]:
-                _add_draw(tree, batch[_LOW, i], batch[_HIGH, i], 1)
+            if 1 + _count(tree, flat, batch[_SEGMENT, i]) < limits[i]:
+                _add_draw(tree, flat, batch[_LOW, i], batch[_HIGH, i], 1)
                 labels[drawn] = batch[_LABEL, i]
                 drawn += 1
             else:
@@ -240,7 +249,12 @@ def sort_rows(label_of_row: Integers, cursors: Integers, rows: NDArray[np.uint32
 def pick_rows(
     rows: NDArray[np.uint32], starts: Integers, copies: Integers, seed: int, labels: Integers
 ) -> None:
-    """Replace each label by one of the rows that it stands for, all equally likely."""
+    """Replace each label by one of the rows that it stands for, all equally likely.
+
+    `rows` lists the rows label by label. If it is empty, they already lie in that order.
+    """
     for i in range(len(labels)):
         label = uint64(labels[i])
-        labels[i] = rows[uint64(starts[label] + random_below(seed, i, copies[label]))]
+        labels[i] = starts[label] + random_below(seed, i, copies[label])
+    for i in range(len(labels) if len(rows) else 0):
+        labels[i] = rows[uint64(labels[i])]

@@ -1,12 +1,13 @@
 """Turns a declared kernel into machine code, by way of Numba's disk cache where that works."""
 
 import copy
+import gc
 import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -78,7 +79,11 @@ class Kernel:
         return self._caching_dispatcher() is not None
 
     def _obtain(self, on_compiling: event.Listener) -> Callable[..., Any]:
-        with global_compiler_lock, event.install_listener("numba:compile", on_compiling):
+        with (
+            global_compiler_lock,
+            _collector_paused(),
+            event.install_listener("numba:compile", on_compiling),
+        ):
             if self._compiled is None and numba.config.DISABLE_JIT:
                 self._compiled = self.function
             if self._compiled is None:
@@ -103,6 +108,18 @@ class Kernel:
         renamed = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
         renamed.__qualname__ = self.name
         return numba.njit(cache=cache, **self._options)(renamed)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that Python's garbage collector would add a tenth to its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _compile_with_cache(dispatcher: Dispatcher, signature: tuple[types.Type, ...]) -> bool:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.scalars import check_int, check_real, is_int
 from fastens._checks.seeds import child_seed
+from fastens._kernels.jit import Kernel
 from fastens._threads.forks import cached_property
 from fastens.resampling.plan import Draw
-from fastens.resampling.pool import Pool, choose
+from fastens.resampling.pool import Pool, choose, drawing_kernels
 from fastens.resampling.rotation import N_TURNS, NothingToDraw, Rotation
 from fastens.spans import Spans
 
@@ -76,6 +77,11 @@ class BagPlan:
         state: dict[str, Any] = vars(self) | {"_pools": {}, "_locks": {}}
         state.pop("heavy_rows", None)
         return state
+
+    def kernels(self) -> list[Kernel]:
+        """Those that its draws call, for compiling them ahead."""
+        weighted = self.weights is not None or self.balance is not None
+        return drawing_kernels(self.bootstrap, weighted, self.spans is not None)
 
     def features(self, index: int) -> NDArray[np.intp] | None:
         """The member's columns, or None for all of them."""

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastens._checks.seeds import child_seed
-from fastens._kernels.bags import draw_uniform, draw_weighted, tally
+from fastens._kernels.bags import draw_uniform, draw_weighted, tally, tally_sorted
+from fastens._kernels.bootstrap import draw_labels, take_snapshot
+from fastens._kernels.jit import Kernel
 from fastens._threads.forks import cached_property
 from fastens.resampling.sequential import SequentialSampler
 from fastens.spans import Spans
@@ -58,6 +60,13 @@ class Pool:
         return cumulative, np.searchsorted(cumulative, np.arange(cells) / cells)
 
 
+def drawing_kernels(replace: bool, weighted: bool, sequential: bool) -> list[Kernel]:
+    """The kernels worth compiling ahead for such a pool's draws."""
+    if sequential:
+        return [take_snapshot, draw_labels, tally, tally_sorted]
+    return [draw_weighted if weighted else draw_uniform, tally] if replace else []
+
+
 def choose(n: int, size: int, seed: int) -> NDArray[np.intp]:
     """`size` distinct positions below n, sorted."""
     if size == n:
@@ -76,8 +85,10 @@ def _mean_one(weights: NDArray[np.float64]) -> NDArray[np.float64] | None:
 
 def _count(draws: NDArray[np.int64], n: int) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
     if 16 * len(draws) < n:  # A small bag should not cost a pass over all rows.
-        positions, repeats = np.unique(draws, return_counts=True)
-        return positions, repeats.astype(np.int32)
-    counts = np.zeros(n, np.int32)
-    n_distinct = tally(draws, counts)
+        counts = draws.astype(np.int32)  # Narrow numbers sort faster.
+        counts.sort()
+        n_distinct = tally_sorted(draws, counts)
+    else:
+        counts = np.zeros(n, np.int32)
+        n_distinct = tally(draws, counts)
     return draws[:n_distinct], counts[:n_distinct]

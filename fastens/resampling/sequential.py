@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from fastens._checks.limits import MAX_DRAWS
@@ -14,19 +13,17 @@ from fastens._kernels.bootstrap import (
     COARSE_STEP,
     add_draws,
     draw_labels,
-    pick_rows,
-    sort_rows,
     take_snapshot,
 )
 from fastens._kernels.jit import kernel_array
 from fastens._threads.pool import raise_if_cancelled, run_on_threads, thread_count
+from fastens.resampling.shared_spans import group_by_span
 from fastens.spans import Spans, as_spans
-from fastens.spans.segments import Segments
 
 _TOTAL_MASS = 2.0**62  # As much precision as int64 sums allow.
 _DRAWS_PER_CALL = 2**19  # Ctrl-C waits for a kernel.
 _LEAST_THREADED_SIZE = 500  # Smaller bags spend their time holding the GIL.
-_ROWS_A_START = 2  # With this many rows to each distinct start, grouping rows by span pays.
+_FLAT_SEGMENTS = 128  # Shorter labels are counted faster segment by segment than in a tree.
 _SEGMENTS_A_DRAW = 128  # Taking back one draw costs about as much as zeroing this many counts.
 
 
@@ -37,33 +34,15 @@ class _Snapshot(NamedTuple):
     scale: float
 
 
-class _SharedSpans:
-    """The rows grouped by span. Rows of one span are equally likely at every draw."""
-
-    def __init__(self, segments: Segments) -> None:
-        self.label_of_row, keys = pd.factorize(segments.first << 32 | segments.last)
-        self.first, self.last = keys >> 32, keys & (2**32 - 1)  # In segments, not bars.
-        self.copies = np.bincount(self.label_of_row)
-        self._starts = np.cumsum(self.copies) - self.copies
-        self._rows = np.empty(len(self.label_of_row), np.uint32)
-        sort_rows(self.label_of_row, self._starts.copy(), self._rows)
-
-    def replace_by_rows(self, labels: NDArray[np.int64], seed: int) -> None:
-        pick_rows(self._rows, self._starts, self.copies, seed, labels)
-
-
 class SequentialSampler:
     """Draws bags from one set of spans, at a cost that follows the bag. Threads may share it."""
 
     def __init__(self, spans: Spans) -> None:
         if not len(spans):
             raise ValueError("spans is empty, so there is no label to draw")
-        segments = Segments(spans.first, spans.last)
-        self._shared, self._copies = None, np.empty(0, np.int64)
-        if _ROWS_A_START * np.count_nonzero(np.bincount(segments.first)) <= len(spans):
-            self._shared = shared = _SharedSpans(segments)
-            self._copies, edges = shared.copies, segments.edges
-            segments = Segments(edges[shared.first], edges[shared.last + 1] - 1)
+        segments, self._shared = group_by_span(spans)
+        self._copies = np.empty(0, np.int64) if self._shared is None else self._shared.copies
+        self._flat = bool((segments.last - segments.first).max() < _FLAT_SEGMENTS)
         self._edges, self._bounds = segments.edges, np.empty((len(segments.first), 2), np.uint32)
         self._bounds[:, 0], self._bounds[:, 1] = segments.first, segments.last + 1
         scale = _TOTAL_MASS / int(self._edges[-1] - self._edges[0])
@@ -79,11 +58,11 @@ class SequentialSampler:
         labels, tree = np.empty(size, np.int64), self._empty_tree()
         n_given = 0 if warmup is None else len(warmup)
         if warmup is not None:
-            labels[:n_given] = warmup if self._shared is None else self._shared.label_of_row[warmup]
-            add_draws(self._bounds, labels[:n_given], 1, tree)
+            labels[:n_given] = warmup if self._shared is None else self._shared.groups_of(warmup)
+            add_draws(self._bounds, labels[:n_given], 1, tree, self._flat)
         self._fill(labels[n_given:], tree, seed)
         if _SEGMENTS_A_DRAW * size < len(tree):
-            add_draws(self._bounds, labels, -1, tree)
+            add_draws(self._bounds, labels, -1, tree, self._flat)
             self._empty_trees.append(tree)
         if self._shared is not None:
             self._shared.replace_by_rows(labels, child_seed(seed, 1))
@@ -103,7 +82,7 @@ class SequentialSampler:
             stream = seed, 4 * proposals, self._patience - wasted
             chunk = labels[done : done + _DRAWS_PER_CALL]
             drawn, rejected = draw_labels(
-                self._edges, self._bounds, *snapshot, tree, *stream, chunk
+                self._edges, self._bounds, *snapshot, tree, self._flat, *stream, chunk
             )
             done += drawn
             wasted += rejected
@@ -117,7 +96,9 @@ class SequentialSampler:
 
     def _snapshot(self, tree: NDArray[np.int32], scale: float) -> _Snapshot:
         prefix, alias = np.empty_like(self._edges), np.empty_like(self._bounds)
-        take_snapshot(self._edges, self._bounds, self._copies, tree, scale, prefix, alias)
+        take_snapshot(
+            self._edges, self._bounds, self._copies, tree, self._flat, scale, prefix, alias
+        )
         return _Snapshot(prefix, prefix[::COARSE_STEP].copy(), alias, scale)
 
 

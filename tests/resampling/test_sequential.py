@@ -43,6 +43,13 @@ def test_whole_sequences_have_the_textbook_distribution(layout, patience):
     assert stats.chisquare(seen, expected).pvalue > 1e-3
 
 
+def test_plain_counts_and_a_tree_of_them_give_the_same_draws(monkeypatch):
+    spans = Spans(range(300), np.arange(300) + np.arange(300) % 40)
+    flat = sequential_bootstrap(spans, 3000, warmup=[5, 7], random_state=0)
+    monkeypatch.setattr("fastens.resampling.sequential._FLAT_SEGMENTS", 0)
+    assert_array_equal(sequential_bootstrap(spans, 3000, warmup=[5, 7], random_state=0), flat)
+
+
 def test_long_sequences_follow_the_oracle_across_snapshots(monkeypatch):
     rng = np.random.default_rng(0)
     start = np.r_[rng.integers(0, 200, 50), 0, 10, 10, 10, 11, 12, 400, 402]
@@ -74,8 +81,15 @@ def test_short_labels_keep_their_odds_after_an_enormous_one():
     assert stats.chisquare(np.bincount(draws), weights / weights.sum() * 10_000).pvalue > 1e-3
 
 
-def test_a_panels_rows_keep_their_odds_after_a_warmup():
-    start, end = np.tile([0, 4, 900], 4), np.r_[[5, 9, 901] * 3, 2, 9, 901]
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        (np.tile([0, 4, 900], 4), np.r_[[5, 9, 901] * 3, 2, 9, 901]),
+        (np.repeat([0, 4, 0], [9, 14, 8]), np.repeat([5, 9, 5], [9, 14, 8])),
+    ],
+    ids=["by asset", "by date"],
+)
+def test_a_panels_rows_keep_their_odds_after_a_warmup(start, end):
     bags = sequential_bootstrap(Spans(start, end), 3, n_bags=5000, warmup=[3, 9], random_state=0)
     assert (bags[:, :2] == [3, 9]).all()
     expected = 5000 * draw_probabilities(dense(start, end), [3, 9])

@@ -1,10 +1,14 @@
 """Rewrites a nested estimator so that none of its inner folds can leak overlapping labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import (
     StackingClassifier,
@@ -24,6 +28,7 @@ from sklearn.utils.validation import has_fit_parameter
 from fastens._checks.scalars import is_int
 from fastens.learners.nesting import GRIDS, grids_of, is_estimator, parts_of, steps_on_given_rows
 from fastens.resampling.inner_folds import InnerFolds
+from fastens.spans import Spans
 
 # Wrappers that fit each of their parts on all the rows that they get, in the same order.
 _KEEP_ROWS = (
@@ -48,6 +53,23 @@ class Receiver:
     wrappers: tuple[Any, ...]  # From the outermost to the one that holds the target.
 
 
+class _CalibrationFolds(InnerFolds):
+    """scikit-learn silently mixes up the classes of a fold that trains on two out of several."""
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None, *, spans: Spans | None = None
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        labels = np.ravel(y)
+        n_classes = len(np.unique(labels))
+        for train, test in super().split(X, y, groups, spans=spans):
+            if len(seen := np.unique(labels[train])) < min(n_classes, 3):
+                raise ValueError(
+                    f"{self.owner} has a purged fold that trains on only {seen.tolist()} of the "
+                    f"{n_classes} classes, which it cannot calibrate; use more folds or more data"
+                )
+            yield train, test
+
+
 def purge_inner_folds(estimator: Any) -> tuple[list[InnerFolds], list[Receiver]]:
     """Replace every `cv` in an unfitted estimator by purged folds, in place.
 
@@ -65,7 +87,8 @@ def purge_inner_folds(estimator: Any) -> tuple[list[InnerFolds], list[Receiver]]
             return
         _settle_holdouts(part)
         if _makes_folds(part):
-            part.cv = InnerFolds(part.cv, f"{type(part).__name__}'s cv")
+            kind = _CalibrationFolds if isinstance(part, CalibratedClassifierCV) else InnerFolds
+            part.cv = kind(part.cv, f"{type(part).__name__}'s cv")
             if gets_all_rows:
                 on_all_rows.append(part.cv)
             else:

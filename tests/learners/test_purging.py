@@ -199,6 +199,11 @@ def test_what_cannot_be_purged_is_refused_by_name(model, named):
         cross_validate(model, X, Y.astype(float), spans=SPANS)
 
 
+def test_calibration_refuses_a_fold_with_two_of_three_classes():
+    with pytest.raises(ValueError, match=r"CalibratedClassifierCV's cv .* only \[0, 1\] of the 3"):
+        fit(CalibratedClassifierCV(LogisticRegression()), y=np.where(TIMES < 4, 2, Y))
+
+
 def test_automatic_early_stopping_is_switched_off():
     assert fit(HistGradientBoostingRegressor(max_iter=1)).early_stopping is False
 

@@ -1,6 +1,7 @@
 """Weights, the sequential bootstrap and purged folds. Our times include building the Spans."""
 
-from functools import partial
+import timeit
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -116,6 +117,21 @@ def purgedcv_folds(t1):
     return lambda: list(PurgedKFold(5, **times).split(t1))
 
 
+@cache
+def panel_fit_seconds():
+    """A forest on 2,500 dates of 400 assets, whose labels last 20 days, by how it is bagged."""
+    from fastens import RandomForestClassifier, Spans
+
+    rng, date = np.random.default_rng(0), np.arange(10**6) // 400
+    X = rng.standard_normal((len(date), 40), np.float32)
+    y, spans = X[:, 0] + rng.standard_normal(len(X)) > 0, Spans(date, date + 19)
+    forest = partial(RandomForestClassifier, 100, max_samples=5000, n_jobs=1, random_state=0)
+    ways = {"uniform": {"sampler": "uniform"}, "sequential": {}, "scored": {"oob_score": True}}
+    fits = {name: partial(forest(**way).fit, X, y, spans=spans) for name, way in ways.items()}
+    rounds = [{name: timeit.timeit(fit, number=1) for name, fit in fits.items()} for _ in range(3)]
+    return {name: min(times[name] for times in rounds) for name in fits}
+
+
 def against_choice(name, title, data, target=1 / 3, quick=False):
     return Race(
         f"bootstrap-{name}",
@@ -176,6 +192,20 @@ CASES = [
         "nested",
         "100,000 nested labels",
         shaped(lambda: np.arange(10**5), lambda: 2 * 10**5 - np.arange(10**5)),
+    ),
+    Gauge(
+        "panel-sequential-fit",
+        "Forest on a 1,000,000 x 40 panel, 100 bags of 5,000: sequential against uniform, time",
+        lambda: panel_fit_seconds()["sequential"] / panel_fit_seconds()["uniform"],
+        "x",
+        at_most=1.2,
+    ),
+    Gauge(
+        "panel-out-of-bag",
+        "The same forest with a leak-free out-of-bag score: time against the plain fit",
+        lambda: panel_fit_seconds()["scored"] / panel_fit_seconds()["sequential"],
+        "x",
+        at_most=1.7,
     ),
     *(
         Gauge(

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.case import Gauge
 from fastens import BaggingRegressor, StackingRegressor, cross_validate, use_dask
+from fastens.evaluation.search import PurgedSearchCV
 from tests.clusters import loopback_client
 from tests.samples import fixed_spans, planted
 from tests.toy_learners import Troubled
@@ -31,13 +32,23 @@ def cross_validation(model):
     return 5
 
 
+def search(model):
+    PurgedSearchCV(model, {"max_samples": [50, 100]}).fit(X, y, spans=SPANS)
+    return 2 * 5 + 1
+
+
 def stack(model):
     StackingRegressor([("first", model), ("second", model)]).fit(X, y, spans=SPANS)
     return 2 * (5 + 1)
 
 
 # Each takes a bagged model, and returns how many such models' members it fitted.
-STUDIES = {"bagging": bagging, "cross-validation": cross_validation, "stack": stack}
+STUDIES = {
+    "bagging": bagging,
+    "cross-validation": cross_validation,
+    "search": search,
+    "stack": stack,
+}
 
 
 def busy_share(study, n_members=N_MEMBERS, seconds=MEMBER_SECONDS):
@@ -97,7 +108,8 @@ CASES = [
     *(
         Gauge(
             f"cluster-forecast-1000-{seconds}s",
-            f"Forecast, not a measurement: speed-up of 1,000 workers on 10,000 members of {seconds} s",
+            "Forecast, not a measurement: speed-up of 1,000 workers on 10,000 small members of "
+            f"{seconds} s",
             lambda seconds=seconds: forecast(seconds),
             "x",
             threads=2,

@@ -22,6 +22,12 @@ PROCESS_BYTES = 2**29
 
 _lock = lock_that_forks_wait_for()
 _seen: set[Kernel] = set()
+_expected: set[Kernel] = set()
+
+
+def expect_kernels(kernels: Iterable[Kernel]) -> None:
+    """Have the next `compile_together` include these, which another part of the call needs."""
+    _expected.update(set(kernels) - _seen)
 
 
 def compile_together(kernels: Iterable[Kernel], n_jobs: int | None = None) -> None:
@@ -29,7 +35,7 @@ def compile_together(kernels: Iterable[Kernel], n_jobs: int | None = None) -> No
 
     This only saves time. A kernel that is left out, or fails here, compiles when first called.
     """
-    kernels = set(kernels)
+    kernels = _expected.union(kernels)
     if kernels <= _seen:
         return
     with _lock:

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastens._data.dataset import Dataset, take_rows
+from fastens._engine.cluster.connection import current_cluster
 from fastens._engine.runner import row_chunks, run
 from fastens.learners.learner import Committee
 from fastens.resampling.bags import BagPlan
@@ -46,6 +48,16 @@ def out_of_bag_means(
 
     chunks = row_chunks(n_rows)
     return np.concatenate(run(chunk_means, Dataset(data.X), chunks, n_jobs=n_jobs, unit="chunk"))
+
+
+def rows_to_score(checked: Dataset, prepared: Dataset) -> Dataset:
+    """The prepared rows with whichever X is quicker to score. Both give the same ballots.
+
+    Trees are walked twice as fast on values as on bins, but a cluster already holds the bins.
+    """
+    if isinstance(checked.X, np.ndarray) and current_cluster() is None:
+        return replace(prepared, X=checked.X)
+    return prepared
 
 
 def _groups(plans: Sequence[BagPlan], blocks_only: bool) -> tuple[list[Scorer], NDArray[np.intp]]:

@@ -1,5 +1,7 @@
+import gc
 import os
 import socket
+import weakref
 
 import numpy as np
 import pytest
@@ -27,6 +29,15 @@ def test_nothing_stays_behind_after_a_failure(client):
         BaggingRegressor(Troubled("raise"), 20).fit(X, y)
     wait_until(lambda: not client.cluster.scheduler.tasks)
     assert "no luck" in str(raised.value)
+
+
+def test_the_client_lets_go_of_x_when_the_call_ends(client):
+    features = X.copy()
+    kept = weakref.ref(features)
+    with use_dask(client, timeout=3600):
+        BaggingRegressor(Ridge(), 2).fit(features, y)
+    del features
+    wait_until(lambda: gc.collect() >= 0 and kept() is None, 5)
 
 
 def test_data_is_sent_once_and_members_are_batched(client, monkeypatch):

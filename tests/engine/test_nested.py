@@ -10,14 +10,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
 
-from fastens import use_dask
+from fastens import BaggingRegressor, StackingRegressor, cross_val_predict, use_dask
 from fastens._data.dataset import Dataset
 from fastens._engine.cluster.loans import Demand, share_out
 from fastens._engine.runner import run
 from fastens._threads.pool import thread_budget
 from tests.clusters import loopback_client, wait_until
 from tests.engine.nesting import NOTHING, Crowd, nest
+from tests.samples import fixed_spans, planted
+from tests.toy_learners import Troubled
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(1, 7))
@@ -92,6 +95,21 @@ def test_nested_runs_fill_a_cluster_and_leave_nothing(eight_threads, tmp_path, s
     wait_until(
         lambda: not scheduler.tasks and set(scheduler.task_metadata) <= {"cluster-manager-info"}
     )
+
+
+@pytest.mark.slow
+def test_a_cross_validated_stack_of_bags_equals_the_local_one(eight_threads, tmp_path):
+    X, y = planted(200)
+
+    def predictions(learner):
+        bag = BaggingRegressor(learner, 12, oob_score=True, random_state=0)
+        stack = StackingRegressor([("bag", bag)], cv=2)
+        return cross_val_predict(stack, X, y, cv=2, spans=fixed_spans(200, 3))
+
+    with use_dask(eight_threads):
+        remote = predictions(Troubled(seconds=0.1, folder=str(tmp_path)))
+    assert len(list(tmp_path.iterdir())) == 2 * (2 + 1) * 12  # No member was fitted twice.
+    assert_array_equal(remote, predictions(Troubled()))
 
 
 def napping(then):

@@ -1,6 +1,7 @@
 """Rewrites the figures in docs/benchmarks.md and the README's chart from `results.json`."""
 
 import math
+import statistics
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -10,6 +11,7 @@ from benchmarks.case import OURS, Gauge, Race, cases_by_topic
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKER = "<!-- `make bench` rewrites everything below. -->"
+RUNNING = "## Running them"  # The summary above this heading is rewritten too.
 HEADLINES = {
     "bootstrap-2000-mlfinpy": "Sequential bootstrap, 2,000 labels",
     "uniqueness-1000000-span-100": "Uniqueness, 1,000,000 labels",
@@ -45,7 +47,7 @@ def race_row(case: Race, entries: dict) -> list[str]:
     target = (
         "" if case.target is None else rounded(case.target).removesuffix(".00").removesuffix(".0")
     )
-    if ratio is not None and case.target is not None and ratio < case.target:
+    if meets_target(case, entries) is False:
         target += " **missed**"
     scores = " / ".join(f"{entry['score']:.4g}" for entry in pair if "score" in entry)
     return [
@@ -60,18 +62,49 @@ def race_row(case: Race, entries: dict) -> list[str]:
     ]
 
 
-def gauge_row(case: Gauge, value: float) -> list[str]:
-    target, met = "", True
-    if case.at_most is not None:
-        target, met = f"at most {case.at_most:,g}", value <= case.at_most
-    if case.at_least is not None:
-        target, met = f"at least {case.at_least:,g}", value >= case.at_least
-    return [case.title, f"{rounded(value)} {case.unit}", target + ("" if met else " **missed**")]
+def gauge_row(case: Gauge, entries: dict) -> list[str]:
+    bounds = {"at least": case.at_least, "at most": case.at_most}
+    target = ", ".join(
+        f"{words} {bound:,g}" for words, bound in bounds.items() if bound is not None
+    )
+    missed = " **missed**" if meets_target(case, entries) is False else ""
+    return [case.title, f"{rounded(entries['value'])} {case.unit}", target + missed]
 
 
 def table(columns: tuple[str, ...], rows: list[list[str]]) -> list[str]:
     lines = ["| " + " | ".join(cells) + " |" for cells in [columns, *rows]]
     return [lines[0], "|---" * len(columns) + "|", *lines[1:], ""] if rows else []
+
+
+def meets_target(case: Race | Gauge, entries: dict) -> bool | None:
+    """None for a case without a target, or a race without a peer."""
+    if isinstance(case, Race):
+        ratio = results.ratio(entries)
+        return None if ratio is None or case.target is None else ratio >= case.target
+    if case.at_most is None and case.at_least is None:
+        return None
+    low = -math.inf if case.at_least is None else case.at_least
+    return low <= entries["value"] <= (math.inf if case.at_most is None else case.at_most)
+
+
+def heading(topic: str) -> str:
+    return topic.replace("_", "-").capitalize()
+
+
+def summary(measured: dict) -> list[str]:
+    """One row a topic: the range of its races, and how many of its targets were met."""
+    rows = []
+    for topic, cases in cases_by_topic().items():
+        done = [case for case in cases if case.id in measured]
+        ratios = sorted(
+            filter(None, (results.ratio(measured[c.id]) for c in done if isinstance(c, Race)))
+        )
+        met = [m for case in done if (m := meets_target(case, measured[case.id])) is not None]
+        spread = [ratios[0], statistics.median(ratios), ratios[-1]] if ratios else []
+        link = f"[{heading(topic)}](#{heading(topic).lower()})"
+        rows.append([link, " / ".join(map(rounded, spread)), f"{sum(met)} of {len(met)}"])
+    columns = "Topic", "Times as fast as the fastest peer: least / median / most", "Targets met"
+    return table(columns, rows)
 
 
 def figures(recorded: dict) -> list[str]:
@@ -89,8 +122,8 @@ def figures(recorded: dict) -> list[str]:
     for topic, cases in cases_by_topic().items():
         done = [case for case in cases if case.id in measured]
         races = [race_row(c, measured[c.id]) for c in done if isinstance(c, Race)]
-        gauges = [gauge_row(c, measured[c.id]["value"]) for c in done if isinstance(c, Gauge)]
-        lines += [f"## {topic.replace('_', '-').capitalize()}", ""]
+        gauges = [gauge_row(c, measured[c.id]) for c in done if isinstance(c, Gauge)]
+        lines += [f"## {heading(topic)}", ""]
         lines += table(RACE_COLUMNS, races) + table(("Figure", "Measured", "Target"), gauges)
         lines += [f"Not measured: {case.title}.\n" for case in cases if case not in done]
     return lines
@@ -116,7 +149,9 @@ def draw_chart(measured: dict, path: Path) -> None:
 def main() -> None:
     recorded, page = results.read(), DOCS / "benchmarks.md"
     method = page.read_text(encoding="utf-8").partition(MARKER)[0]
-    page.write_text("\n".join([method + MARKER, "", *figures(recorded)]), encoding="utf-8")
+    opening = ["# Benchmarks", "", *summary(recorded["cases"])]
+    method = RUNNING + method.partition(RUNNING)[2] + MARKER
+    page.write_text("\n".join([*opening, method, "", *figures(recorded)]), encoding="utf-8")
     draw_chart(recorded["cases"], DOCS / "images" / "speed.png")
 
 

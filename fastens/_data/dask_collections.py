@@ -88,7 +88,8 @@ def read_collections(inputs: dict[str, Any], reordered: bool) -> tuple[dict[str,
         name: row_blocks(value, not reordered)[0] if getattr(value, "ndim", 0) else [value]
         for name, value in lazy.items()
     }
-    parts, lengths = [], []
+    parts: list[Any] = []
+    lengths: list[Any] = []
     if X is not None:
         check_table(X)
         parts, lengths = row_blocks(X, not reordered)

@@ -79,7 +79,7 @@ class AnyCommittee:
         members: list[Any],
         features: list[NDArray[np.intp] | None],
         ballot: Ballot,
-        labels: NDArray[Any] | None,
+        labels: NDArray[Any] | None = None,
     ) -> None:
         self.members = members
         self._features = features

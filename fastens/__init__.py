@@ -1,50 +1,63 @@
 """Fast, honest ensemble learning for labels that overlap in time."""
 
-from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
-from fastens._engine.cluster import use_dask
 from fastens._version import __version__ as __version__
-from fastens.bagging.estimators import BaggingClassifier, BaggingRegressor
-from fastens.bagging.forest import RandomForestClassifier, RandomForestRegressor, load
-from fastens.boosting.adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
-from fastens.boosting.componentwise.models import (
-    GAMBoostClassifier,
-    GAMBoostRegressor,
-    GLMBoostClassifier,
-    GLMBoostRegressor,
-    TreeBoostClassifier,
-    TreeBoostRegressor,
-)
-from fastens.combining.averaging import WeightedAverageClassifier, WeightedAverageRegressor
-from fastens.combining.combination import combination_weights
-from fastens.combining.stacking import StackingClassifier, StackingRegressor
-from fastens.compat.patching import patch, unpatch
-from fastens.evaluation.audit import audit
-from fastens.evaluation.backtest import rolling_backtest
-from fastens.evaluation.bias_variance import bias_variance
-from fastens.evaluation.comparison import compare_ensembles
-from fastens.evaluation.cross_validation import cross_val_paths, cross_val_predict, cross_validate
-from fastens.evaluation.forecast_tables import compare_forecasts, summarize_backtest
-from fastens.evaluation.importance import permutation_importance
-from fastens.evaluation.search import PurgedSearchCV
-from fastens.learners.mixture import GaussianMixtureClassifier
-from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
-from fastens.resampling.rolling import RollingSplit
-from fastens.resampling.sequential import sequential_bootstrap
-from fastens.resampling.three_way import three_way_split
-from fastens.spans import Spans
-from fastens.theory import (
-    average_correlation,
-    bagging_accuracy_grid,
-    bagging_classifier_accuracy,
-    bagging_std_grid,
-    bagging_variance,
-    binomial_tail,
-    min_estimators,
-    plurality_accuracy,
-)
-from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+# Editors and type checkers read these imports. At run time, each happens when its name is used.
+if TYPE_CHECKING:
+    from fastens import datasets as datasets
+    from fastens import plots as plots
+    from fastens._engine.cluster import use_dask
+    from fastens.bagging.estimators import BaggingClassifier, BaggingRegressor
+    from fastens.bagging.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+    from fastens.bagging.forest import RandomForestClassifier, RandomForestRegressor, load
+    from fastens.boosting.adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
+    from fastens.boosting.componentwise.models import (
+        GAMBoostClassifier,
+        GAMBoostRegressor,
+        GLMBoostClassifier,
+        GLMBoostRegressor,
+        TreeBoostClassifier,
+        TreeBoostRegressor,
+    )
+    from fastens.combining.averaging import WeightedAverageClassifier, WeightedAverageRegressor
+    from fastens.combining.combination import combination_weights
+    from fastens.combining.stacking import StackingClassifier, StackingRegressor
+    from fastens.compat.patching import patch, unpatch
+    from fastens.evaluation.audit import audit
+    from fastens.evaluation.backtest import rolling_backtest
+    from fastens.evaluation.bias_variance import bias_variance
+    from fastens.evaluation.comparison import compare_ensembles
+    from fastens.evaluation.cross_validation import (
+        cross_val_paths,
+        cross_val_predict,
+        cross_validate,
+    )
+    from fastens.evaluation.forecast_tables import compare_forecasts, summarize_backtest
+    from fastens.evaluation.importance import permutation_importance
+    from fastens.evaluation.search import PurgedSearchCV
+    from fastens.learners.mixture import GaussianMixtureClassifier
+    from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
+    from fastens.resampling.rolling import RollingSplit
+    from fastens.resampling.sequential import sequential_bootstrap
+    from fastens.resampling.three_way import three_way_split
+    from fastens.spans import Spans
+    from fastens.theory import (
+        average_correlation,
+        bagging_accuracy_grid,
+        bagging_classifier_accuracy,
+        bagging_std_grid,
+        bagging_variance,
+        binomial_tail,
+        min_estimators,
+        plurality_accuracy,
+    )
+    from fastens.tree import DecisionTreeClassifier, DecisionTreeRegressor
+else:
+    from fastens._first_use import import_on_first_use
+
+    __getattr__, __dir__ = import_on_first_use(globals())
 
 __all__ = [
     "AdaBoostClassifier",
@@ -54,6 +67,8 @@ __all__ = [
     "CombinatorialPurgedKFold",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "GAMBoostClassifier",
     "GAMBoostRegressor",
     "GLMBoostClassifier",
@@ -97,10 +112,3 @@ __all__ = [
     "unpatch",
     "use_dask",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    """Load these on first use; `plots` imports matplotlib."""
-    if name in ("datasets", "plots"):
-        return import_module(f"fastens.{name}")
-    raise AttributeError(f"module 'fastens' has no attribute {name!r}")

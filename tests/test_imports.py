@@ -14,3 +14,17 @@ print(fastens.plots.__name__, fastens.datasets.__name__)
 def test_dask_and_matplotlib_load_only_when_used():
     printed = subprocess.check_output([sys.executable, "-c", FIT], text=True)
     assert printed.splitlines() == ["[]", "fastens.plots fastens.datasets"]
+
+
+NAMES = """
+import sys
+import fastens
+print(sorted({"numba", "pandas", "sklearn"} & set(sys.modules)))
+print(set(fastens.__all__) <= set(dir(fastens)), hasattr(fastens, "Forest"))
+print([name for name in fastens.__all__ if getattr(fastens, name).__name__ != name])
+"""
+
+
+def test_public_names_are_listed_at_once_and_load_when_used():
+    printed = subprocess.check_output([sys.executable, "-c", NAMES], text=True)
+    assert printed.splitlines() == ["[]", "True False", "[]"]

@@ -1,4 +1,4 @@
-"""Redraws the pictures of theory.md and diagnostics.md: `python docs/make_images.py`."""
+"""Redraws the pictures of the manual: `python docs/make_images.py`."""
 
 import io
 from pathlib import Path
@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 
 import fastens
 from fastens import plots
-from fastens.datasets import load_ecb_panel
+from fastens.datasets import load_ecb_panel, load_ecb_rates
 
 IMAGES = Path(__file__).parent / "images"
 
@@ -49,6 +49,22 @@ def draw_audit():
     save("audit", plots.plot_audit(result).figure)
 
 
+def draw_search():
+    data = load_ecb_panel()
+    forest = fastens.RandomForestClassifier(30, max_samples="uniqueness", random_state=0)
+    grid = {"max_depth": [2, 4, 8], "min_samples_leaf": [1, 20]}
+    search = fastens.PurgedSearchCV(forest, grid, scoring="neg_log_loss")
+    save("search", plots.plot_search(search.fit(data.X, data.y, spans=data.spans)).figure)
+
+
+def draw_backtest():
+    dollar = load_ecb_rates()["USD"]["2022-01-01":"2022-12-31"]
+    day = (dollar.index - dollar.index[0]).days.to_numpy()[:, None]
+    line = LinearRegression()
+    table = fastens.rolling_backtest(line, day, dollar, times=dollar.index, coverage=0.9)
+    save("backtest", plots.plot_backtest(table).figure)
+
+
 def draw_regression():
     X, truth = make_friedman1(1500, random_state=0)
     y = truth + np.random.default_rng(0).normal(size=1500)
@@ -81,5 +97,6 @@ def draw_surfaces():
 
 
 if __name__ == "__main__":
-    for draw in draw_theory, draw_overlap, draw_audit, draw_regression, draw_surfaces:
+    studies = draw_audit, draw_search, draw_backtest
+    for draw in draw_theory, draw_overlap, *studies, draw_regression, draw_surfaces:
         draw()

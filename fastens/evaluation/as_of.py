@@ -11,10 +11,11 @@ from fastens._data.dataset import Dataset, TargetLabels
 from fastens._data.door import make_dataset, read_together
 from fastens._data.frames import row_labels
 from fastens._data.targets import regression_targets, shape_targets
+from fastens._threads.forks import cached_property
 from fastens.combining.combination import weights_from_moments
 from fastens.evaluation.answers import dated_level
 from fastens.resampling.rolling import Timeline
-from fastens.spans.times import Ticks
+from fastens.spans.times import Ticks, distinct
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,13 @@ class History:
             timeline = replace(timeline, series=pd.factorize(assets, use_na_sentinel=False)[0])
         return cls(data, observed, timeline, assets)
 
+    @cached_property
+    def is_panel(self) -> bool:
+        """Whether it has assets, or several rows at one time."""
+        return (
+            self.assets is not None or pd.Index(self.timeline.start[self.observed]).has_duplicates
+        )
+
     def trainable(self) -> Timeline:
         """The timeline in which a row of weight zero never becomes known."""
         weights = self.data.weights
@@ -78,20 +86,33 @@ def last_known_values(past: History, origins: Ticks, rows: NDArray[np.intp]) -> 
 
     NaN for labels that are not numbers, and for a series with several rows at one time.
     """
-    y, timeline = past.data.y, past.timeline
-    unnamed_panel = (
-        timeline.series is None and pd.Index(timeline.start[past.observed]).has_duplicates
-    )
+    y, timeline, values = past.data.y, past.timeline, np.full(len(rows), np.nan)
+    unnamed_panel = timeline.series is None and past.is_panel
     if y.dtype.kind not in "biuf" or unnamed_panel:
-        return np.full(len(rows), np.nan)
-    series = np.zeros(len(y), np.intp) if timeline.series is None else timeline.series
-    history = pd.DataFrame(
-        {"series": series, "time": timeline.known, "start": timeline.start, "y": y.astype(float)}
-    ).iloc[past.observed]
-    ambiguous = history["series"][history.duplicated(["series", "start"])]
-    history = history[~history["series"].isin(ambiguous)].sort_values(["time", "start"])
-    asked = pd.DataFrame({"series": series[rows], "time": origins})
-    return np.asarray(pd.merge_asof(asked, history, on="time", by="series")["y"])
+        return values
+    series = np.zeros(len(y), np.uint8) if timeline.series is None else timeline.series
+    series = series.astype(np.min_scalar_type(series.max()))  # Short integers sort in one pass.
+    by_start = _sorted_by(past.observed, timeline.start, series)
+    repeats = (np.diff(series[by_start]) == 0) & (np.diff(timeline.start[by_start]) == 0)
+    history = _sorted_by(by_start, timeline.known, series)
+    # Numbering the origins lets one search go by series and then by time.
+    times = distinct(origins)
+
+    def keys(rows: NDArray[np.intp], ticks: Ticks) -> Ticks:
+        return series[rows].astype(np.int64) * (len(times) + 1) + times.searchsorted(ticks)
+
+    place = keys(history, timeline.known[history]).searchsorted(keys(rows, origins), "right") - 1
+    found = (place >= 0) & (series[history[place]] == series[rows])
+    found &= ~np.isin(series[rows], series[by_start[1:][repeats]])
+    values[found] = y[history[place[found]]]
+    return values
+
+
+def _sorted_by(rows: NDArray[np.intp], *keys: NDArray[Any]) -> NDArray[np.intp]:
+    """The rows in the order of the last key, and among equals in that of the one before."""
+    for key in keys:
+        rows = rows[np.argsort(key[rows], kind="stable")]
+    return rows
 
 
 def weights_at_origins(

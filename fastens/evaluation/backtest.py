@@ -216,7 +216,7 @@ def _describe(schedule: Schedule, past: History) -> dict[str, Any]:
     columns = {"origin": clock.times(schedule.origins), "target": clock.times(start[rows])}
     if past.data.spans is not None:
         columns["known"] = clock.times(past.data.spans.end_ticks[rows])
-    if past.assets is not None or pd.Index(start[past.observed]).has_duplicates:
+    if past.is_panel:
         columns["row"] = rows
     if past.assets is not None:
         columns["asset"] = past.assets.take(rows)

@@ -100,7 +100,7 @@ def families(
     def family_of(line: list[Candidate]) -> Hashable:
         number = line[0].number
         prefix, step = last_step(estimators[number])
-        if not _has_prefixes(step):
+        if not (isinstance(step, BaseBagging) or _has_prefixes(step)):
             return number
         own = [name for name in settings[number] if name.startswith(prefix)]
         return _other_settings(settings[number], set(own) - {prefix + name for name in _OF_BINS})

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.feature_selection import RFE, RFECV
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
 
 from fastens._data.dataset import Dataset
 from fastens._data.targets import encode_labels
@@ -107,6 +110,9 @@ def _own_metric(estimator: Any) -> Any:
     """What the estimator's `score` measures, so that a baseline is measured in the same way."""
     if isinstance(estimator, Pipeline):
         return _own_metric(estimator[-1])
+    if isinstance(estimator, RFE | FrozenEstimator | SelfTrainingClassifier):
+        scoring = estimator.scoring if isinstance(estimator, RFECV) else None
+        return _own_metric(estimator.estimator) if scoring is None else scoring
     if is_search(estimator):
         scoring = estimator.scoring
         if isinstance(scoring, list | tuple | set | Mapping):

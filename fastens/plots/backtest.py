@@ -31,6 +31,14 @@ def plot_backtest(table: pd.DataFrame, show: str = "predicted", *, ax: Axes | No
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> from fastens import rolling_backtest
+    >>> table = rolling_backtest(DummyRegressor(), [[0]] * 60, range(60), times=range(60))
+    >>> plot_backtest(table, show="error").get_ylabel()
+    'error'
     """
     parts = tables_by_model(table)
     check_choice("show", show, ("predicted", "error", "relative_error"))

@@ -62,6 +62,13 @@ CALLS = {
     "stack": fits(fastens.StackingRegressor([("m", Ridge())], cv=2)),
     "cross_validate": lambda **given: fastens.cross_validate(Ridge(), cv=2, **given)["test_score"],
     "cross_val_predict": lambda **given: fastens.cross_val_predict(Ridge(), cv=2, **given),
+    "cross_val_paths": lambda **given: fastens.cross_val_paths(Ridge(), **given),
+    "search": fits(fastens.PurgedSearchCV(Ridge(), {}, cv=2)),
+    "backtest": lambda **given: fastens.rolling_backtest(Ridge(), window=9, lead=1, **given),
+    "audit": lambda **given: fastens.audit(Ridge(), cv=2, **given),
+    "importance": lambda **given: fastens.permutation_importance(Ridge(), cv=2, **given),
+    "compare_ensembles": lambda **given: fastens.compare_ensembles({"m": Ridge()}, **given),
+    "bias_variance": lambda X, y, **rest: fastens.bias_variance(Ridge(), X, y, X, y, **rest),
 }
 
 
@@ -80,6 +87,17 @@ def test_one_reordered_input_is_refused(call, kind, moved, order, as_object):
     with pytest.raises(ValueError, match="in another order") as caught:
         CALLS[call](**given)
     assert moved in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "cv", [fastens.PurgedKFold(2), fastens.CombinatorialPurgedKFold(), fastens.RollingSplit(9)]
+)
+@given(st.sampled_from(list(LABELS)), st.sampled_from(["X", "y", "spans"]), orders)
+def test_a_splitter_refuses_one_reordered_input(cv, kind, moved, order):
+    given = inputs(kind)
+    given[moved] = given[moved].iloc[order]
+    with pytest.raises(ValueError, match="in another order"):
+        next(cv.split(given["X"], given["y"], groups=given["spans"]))
 
 
 @pytest.mark.parametrize("kind", LABELS)

@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import spearmanr
 from sklearn import metrics
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import RFE, RFECV
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -190,6 +192,17 @@ def test_rank_ic_reads_dates_from_an_index(features, y):
     shared = {"cv": [(TRAIN, TEST)], "scoring": "rank_ic"}
     expected = cross_validate(Ridge(), X[:, :1], Y, spans=SPANS, **shared)["test_score"]
     assert_allclose(cross_validate(Ridge(), features, y, **shared)["test_score"], expected)
+
+
+@pytest.mark.parametrize(
+    "wrap", [partial(RFE, n_features_to_select=2), partial(RFECV, min_features_to_select=2)]
+)
+def test_a_wrapper_is_scored_with_weights_as_its_estimator_is(wrap):
+    wrapped, alone = (
+        cross_validate(model, X, Y > 0, cv=2, sample_weight=WEIGHTS)["test_score"]
+        for model in (wrap(LogisticRegression()), LogisticRegression())
+    )
+    assert_allclose(wrapped, alone)
 
 
 def test_weights_can_go_to_the_fit_alone():

@@ -144,6 +144,16 @@ def bias_variance(
     References
     ----------
     Domingos (2000), A unified bias-variance decomposition.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = X[:, 0] ** 2
+    >>> result = bias_variance(Ridge(), X[:99], y[:99], X[99:], y[99:], n_rounds=20, random_state=0)
+    >>> result.bias > 5 * result.variance  # A line cannot bend, and bagging will not teach it to.
+    True
     """
     estimator = clone(estimator)
     n_rounds = check_int("n_rounds", n_rounds, 2, MAX_MEMBERS)

@@ -75,6 +75,16 @@ def compare_ensembles(
         One row a model, indexed by name, best first. `kind` is "member", "average", "stack" or
         "baseline" (the training part's mean or class frequencies). `score` is from holdout B;
         several metrics get a column each. `rank` starts at 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> members = {"light": Ridge(1), "heavy": Ridge(1e4)}
+    >>> table = compare_ensembles(members, X, X[:, 0], methods="equal", final_estimators=[])
+    >>> table.index[:2].tolist()
+    ['light', 'equal']
     """
     members = named_members(estimators, ["baseline"])
     first = next(iter(members.values()))

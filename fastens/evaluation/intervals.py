@@ -44,8 +44,10 @@ def half_widths(
             delay = n_known - known_then[new].mean()
             band.learn(sizes[new], series[new], scales[new], widths[new], delay)
         if band.n_known:
-            scales[start:stop] = band.scales(series[start:stop])
-            widths[start:stop] = scales[start:stop] * band.multiple
+            scale = band.scales(series[start:stop])
+            widths[start:stop] = scale * band.multiple
+            # A ratio to a scale that rested on the first few errors would distort the quantile.
+            scales[start:stop] = scale if band.n_known >= band.memory else np.nan
     return widths
 
 
@@ -53,7 +55,7 @@ class _Band:
     """What the errors so far say of the next ones."""
 
     def __init__(self, n_series: int, coverage: float) -> None:
-        self.n_known, self.multiple = 0, np.nan
+        self.n_known, self.memory, self.multiple = 0, 0.0, np.nan
         self._coverage = coverage
         self._sums, self._counts = np.zeros((2, n_series))
         self._ratios = np.zeros(len(_RATIO_EDGES), np.int64)
@@ -77,8 +79,8 @@ class _Band:
         self.n_known += len(sizes)
         self._delay += (delay - self._delay) * len(sizes) / self.n_known
         n_active = max(np.count_nonzero(self._counts > 0.5), 1)
-        memory = max(_MEMORY_DELAYS * self._delay, _LEAST_MEMORY * n_active)
-        fading = math.exp(-len(sizes) / memory)
+        self.memory = max(_MEMORY_DELAYS * self._delay, _LEAST_MEMORY * n_active)
+        fading = math.exp(-len(sizes) / self.memory)
         self._sums = fading * self._sums + np.bincount(series, sizes, len(self._sums))
         self._counts = fading * self._counts + np.bincount(series, minlength=len(self._counts))
 
@@ -87,7 +89,9 @@ class _Band:
         np.add.at(self._ratios, _RATIO_EDGES[:-1].searchsorted(ratios), 1)
 
         surplus = np.sum(sizes > widths) - (1 - self._coverage) * np.isfinite(widths).sum()
-        self._correction += self._gain * surplus / (memory * _REPAYMENT_DELAYS / _MEMORY_DELAYS)
+        self._correction += (
+            self._gain * surplus / (self.memory * _REPAYMENT_DELAYS / _MEMORY_DELAYS)
+        )
         self._correction = min(max(self._correction, -_MOST_CORRECTION), _MOST_CORRECTION)
         rank = math.ceil((self.n_known + 1) * self._coverage - 1e-9)
         if rank <= self.n_known:

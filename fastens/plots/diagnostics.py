@@ -31,6 +31,16 @@ def plot_audit(result: Audit, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import fastens
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> result = fastens.audit(Ridge(), X, X[:, 0], spans=fastens.Spans(range(200), range(5, 205)))
+    >>> plot_audit(result).get_xlabel()
+    'r2 ± 2 standard errors'
     """
     _check_result(result, Audit, "audit")
     table = result.table.dropna(subset="score")
@@ -67,6 +77,16 @@ def plot_bias_variance(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import fastens
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> result = fastens.bias_variance(Ridge(), X[:99], X[:99, 0], X[99:], X[99:, 0], n_rounds=9)
+    >>> plot_bias_variance({"ridge": result}).get_xlabel()
+    'squared loss'
     """
     named = results if isinstance(results, Mapping) else {"": results}
     parts = [_check_result(result, BiasVariance, "bias_variance") for result in named.values()]
@@ -111,6 +131,16 @@ def plot_importances(result: Importances, top: int = 20, *, ax: Axes | None = No
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import fastens
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> ax = plot_importances(fastens.permutation_importance(Ridge(), X, X[:, 1]))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['1', '0']
     """
     _check_result(result, Importances, "permutation_importance")
     table = result.table.head(check_int("top", top, 1))
@@ -155,14 +185,15 @@ def plot_search(search: PurgedSearchCV, top: int = 20, *, ax: Axes | None = None
     best = search.best_score_ + results["difference"][search.best_index_]
     table = table.dropna(subset="difference").sort_values("difference", kind="stable")
     table = table.head(check_int("top", top, 1)).reset_index(drop=True)
-    ax = _ranked_axes(
-        ax, [_describe(settings) for settings in table.params], height=0.3, margin=1.4
-    )
+    names = list(map(_describe, table.params))
+    height = 0.12 + 0.18 * max(len(name.splitlines()) for name in names)
+    ax = _ranked_axes(ax, names, height, margin=1.4)
     entries: list[Any] = []
     for tied, part in table.groupby("tied", sort=False):
         colour, name = (BLUE, "tied with the best") if tied else (RED, "worse")
         scores, errors = best - part.difference, 2 * part.std_error
         entries.append((ax.errorbar(scores, part.index, xerr=errors, fmt="o", color=colour), name))
+    ax.locator_params(axis="x", nbins=4)  # Long names leave little room for numbers.
     ax.axvline(best, color=BLUE, linewidth=0.8, zorder=1)
     if np.isfinite(search.baseline_score_):
         entries.append((ax.axvline(search.baseline_score_, color=GREY, linestyle="--"), "baseline"))
@@ -176,7 +207,7 @@ def _describe(settings: dict[str, Any]) -> str:
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()
     )
-    return textwrap.shorten(", ".join(texts) or "defaults", 60, placeholder=" ...")
+    return textwrap.fill(", ".join(texts) or "defaults", 44, max_lines=3, placeholder=" ...")
 
 
 def _check_result(result: Any, kind: type, function: str) -> Any:

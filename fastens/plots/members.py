@@ -52,6 +52,16 @@ def plot_score_by_members(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import fastens
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> model = fastens.BaggingRegressor(Ridge(), 5).fit(X[:99], X[:99, 0])
+    >>> plot_score_by_members(model, X[99:], X[99:, 0]).get_ylabel()
+    'r2'
     """
     metric, scores = scores_by_size(model, X, y, scoring, sample_weight, spans)
     ax = axes(ax, (7.0, 3.2))
@@ -87,6 +97,14 @@ def plot_decision_surface(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> plot_decision_surface(Ridge().fit(X, X[:, 0]), X, X[:, 0]).has_data()
+    True
     """
     points = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
     if points.shape[1] != 2:

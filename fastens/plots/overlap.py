@@ -34,6 +34,12 @@ def plot_concurrency(spans: Any, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from fastens import Spans
+    >>> plot_concurrency(Spans(range(20), range(3, 23))).has_data()
+    True
     """
     spans = _some_spans(spans)
     # Concurrency changes only where a label starts or has just ended.
@@ -60,6 +66,12 @@ def plot_uniqueness(spans: Any, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from fastens import Spans
+    >>> plot_uniqueness(Spans(range(20), range(3, 23))).has_data()
+    True
     """
     spans = _some_spans(spans)
     uniqueness = spans.uniqueness()
@@ -97,6 +109,12 @@ def plot_folds(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from fastens import PurgedKFold, Spans
+    >>> plot_folds(PurgedKFold(3), spans=Spans(range(20), range(3, 23))).has_data()
+    True
     """
     spans, groups = spans_and_groups(cv, spans, groups)
     if X is None and spans is None:

@@ -30,6 +30,11 @@ def plot_bagging_std(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> plot_bagging_std().has_data()
+    True
     """
     rhos = np.linspace(0, 1, 101) if rhos is None else rhos
     grid = bagging_std_grid(Ns, rhos, sigma)
@@ -58,6 +63,11 @@ def plot_bagging_accuracy(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> plot_bagging_accuracy().has_data()
+    True
     """
     ps = np.linspace(0, 1, 201) if ps is None else ps
     grid = bagging_accuracy_grid(Ns, ps, k)

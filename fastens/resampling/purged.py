@@ -52,7 +52,8 @@ class _PurgedBlocks(SpanSplitter):
         ----------
         X : array-like of shape (n_rows, n_features)
             Only its length is used.
-        y : ignored
+        y : array-like, optional
+            Only the order of its index, and of that of X, is checked.
         groups, spans : Spans or pandas.Series
             The labels' spans, under either name. `spans` wins if both are given.
 
@@ -125,6 +126,17 @@ class CombinatorialPurgedKFold(_PurgedBlocks):
         The blocks tested in each split, fewer than `n_splits`.
     embargo : int, float or timedelta, default=0
         As for `PurgedKFold`. It follows each run of adjacent test blocks.
+
+    Examples
+    --------
+    >>> splitter = CombinatorialPurgedKFold(3, 2)
+    >>> for train, test in splitter.split(range(9), spans=Spans(range(9), range(1, 10))):
+    ...     print(train, test)
+    [7 8] [0 1 2 3 4 5]
+    [4] [0 1 2 6 7 8]
+    [0 1] [3 4 5 6 7 8]
+    >>> splitter.n_paths
+    2
     """
 
     def __init__(self, n_splits: int = 6, n_test_splits: int = 2, embargo: Any = 0) -> None:

@@ -171,7 +171,8 @@ class RollingSplit(SpanSplitter):
         ----------
         X : array-like of shape (n_rows, n_features)
             Only its length is used. Without spans or times, each row is a period.
-        y : ignored
+        y : array-like, optional
+            Only the order of its index, and of that of X, is checked.
         groups : Spans, t1 Series or array-like of times, optional
             Stands for `spans` or `times`, for scikit-learn's functions and searches. A Series
             of integers is read as a `t1`, so pass integer times as an array.

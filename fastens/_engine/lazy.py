@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import sklearn
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._data.dask_collections import check_table, computed, is_collection, row_blocks
@@ -25,42 +26,58 @@ def lazy_on_dask(method: Method) -> Method:
 
     @functools.wraps(method)
     def predict(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        self = _as_it_stands(self)
-        if not (is_collection(X) or isinstance(X, Partitioned)):
+        self = as_it_stands(self)
+        if not is_lazy(X):
             return method(self, X, *args, **kwargs)
         check_is_fitted(self)
         if any(argument is not None for argument in (*args, *kwargs.values())):
             raise TypeError(f"{method.__name__} takes no other arguments with a Dask collection")
-        if isinstance(X, Partitioned):  # fastens itself is asking, and wants the values.
-            return computed(_lazy_predictions(self, method.__name__, X.parts, X.lengths))
-        check_table(X)
-        if X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        return _lazy_predictions(self, method.__name__, *row_blocks(X))
+        name = method.__name__
+        return lazy_rows(getattr(self, name), self, X, _no_predictions(self, name))
 
     return cast(Method, predict)
 
 
-def _as_it_stands(model: Any) -> Any:
+def is_lazy(X: Any) -> bool:
+    return is_collection(X) or isinstance(X, Partitioned)
+
+
+def lazy_rows(
+    function: Callable[[Any], Any], model: Any, X: Any, empty: NDArray[Any]
+) -> Any:
+    """A row-wise function of a Dask collection, as a lazy array. `empty` is its result for no rows.
+
+    The function is sent to each worker once.
+    """
+    if isinstance(X, Partitioned):  # fastens itself is asking, and wants the values.
+        return computed(_lazy_blocks(function, empty, X.parts, X.lengths))
+    check_table(X)
+    if X.shape[1] != model.n_features_in_:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but {type(model).__name__} is expecting "
+            f"{model.n_features_in_} features as input"
+        )
+    return _lazy_blocks(function, empty, *row_blocks(X))
+
+
+def as_it_stands(model: Any) -> Any:
     """A twin that shares the model's attributes. `atomic_fit` replaces those all at once."""
     twin = object.__new__(type(model))
     twin.__dict__ = model.__dict__
     return twin
 
 
-def _lazy_predictions(model: Any, method: str, parts: list[Any], lengths: list[Any]) -> Any:
+def _lazy_blocks(
+    function: Callable[[Any], Any], empty: NDArray[Any], parts: list[Any], lengths: list[Any]
+) -> Any:
     import dask
     import dask.array
 
-    empty = _no_predictions(model, method)
-    shipped = dask.delayed(unpack, pure=False)(pack((model, sklearn.get_config())))
+    shipped = dask.delayed(unpack, pure=False)(pack((function, sklearn.get_config())))
     predict = dask.delayed(_predict_partition, pure=False)
     blocks = [
         dask.array.from_delayed(
-            predict(shipped, method, part, empty), (length, *empty.shape[1:]), meta=empty
+            predict(shipped, part, empty), (length, *empty.shape[1:]), meta=empty
         )
         for part, length in zip(parts, lengths, strict=True)
     ]
@@ -85,11 +102,11 @@ def _no_predictions(model: Any, method: str) -> Any:
     return np.empty(0 if method == "decision_function" and len(classes) == 2 else (0, len(classes)))
 
 
-def _predict_partition(shipped: Parcel, method: str, part: Any, empty: Any) -> Any:
+def _predict_partition(shipped: Parcel, part: Any, empty: Any) -> Any:
     if not part.shape[0]:
         return empty
-    model, config = shipped.value
+    function, config = shipped.value
     with isolated() as caught, thread_budget(1), sklearn.config_context(**config):
-        predictions = getattr(model, method)(part)
+        predictions = function(part)
     warn_once_each(caught)
     return predictions

@@ -1,0 +1,1 @@
+"""SHAP values: each feature's part in each prediction."""

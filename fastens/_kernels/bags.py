@@ -55,7 +55,7 @@ def tally(draws: NDArray[np.int64], counts: NDArray[np.int32]) -> int:
 @kernel(writes(int64), writes(int32))
 def tally_sorted(draws: NDArray[np.int64], counts: NDArray[np.int32]) -> int:
     """As `tally`, but `counts` starts as a sorted copy of the draws."""
-    kept, previous, run = 0, -1, 0
+    kept, previous, run = 0, np.int64(-1), 0
     for i in range(len(counts)):
         position = np.int64(counts[i])
         is_new = position != previous

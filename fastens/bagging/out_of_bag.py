@@ -121,7 +121,7 @@ def _blocks_with_every_class(
     columns = [] if labels is None else list(labels.reshape(len(labels), -1).T.astype(np.intp))
 
     def n_classes(rows: NDArray[np.bool_]) -> list[int]:
-        return [np.count_nonzero(np.bincount(column[rows])) for column in columns]
+        return [int(np.count_nonzero(np.bincount(column[rows]))) for column in columns]
 
     every_class = n_classes(covered)
     parts, waiting = [], np.zeros_like(covered)

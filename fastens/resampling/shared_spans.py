@@ -31,11 +31,18 @@ class SharedSpans:
         pick_rows(self._rows, self._starts, self.copies, seed, groups)
 
 
+def run_lengths(*columns: NDArray[np.int64]) -> NDArray[np.int64] | None:
+    """The lengths of the runs of rows that are equal in every column, or None if they are short."""
+    n_rows = len(columns[0])
+    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    if _ROWS_A_RUN * (np.count_nonzero(changes) + 1) > n_rows:
+        return None
+    return np.diff(np.flatnonzero(changes) + 1, prepend=0, append=n_rows)
+
+
 def group_by_span(spans: Spans) -> tuple[Segments, SharedSpans | None]:
     """The segments of the groups and the groups, or those of the rows if few share a span."""
-    changes = (spans.first[1:] != spans.first[:-1]) | (spans.last[1:] != spans.last[:-1])
-    if _ROWS_A_RUN * (np.count_nonzero(changes) + 1) <= len(spans):
-        copies = np.diff(np.flatnonzero(changes) + 1, prepend=0, append=len(spans))
+    if (copies := run_lengths(spans.first, spans.last)) is not None:
         shared = SharedSpans(spans, copies, _IN_PLACE)
         return shared.segments, shared
     segments = Segments(spans.first, spans.last)

@@ -7,6 +7,7 @@ from scipy.stats import chisquare
 from fastens import Spans
 from fastens.resampling.bags import BagPlan, Balance, bag_size
 from fastens.resampling.pool import Pool
+from fastens.resampling.rotation import Rotation
 from tests.samples import fixed_spans
 
 
@@ -68,3 +69,16 @@ def test_bag_size_counts_only_rows_of_positive_weight():
     )
     assert bag_size(None, 100, weights, None, True) == 50
     assert bag_size("uniqueness", 100, weights, spans, True) == 25
+
+
+@pytest.mark.parametrize("embargo", [0, 3, 0.05])
+def test_a_rotation_is_the_same_for_a_panel_sorted_by_date_and_a_shuffled_one(embargo):
+    start = np.repeat(np.arange(100), 24)
+    end = start + np.tile(np.repeat([2, 5], 12), 100)
+    order = np.random.default_rng(0).permutation(len(start))
+    by_date, shuffled = (
+        Rotation(Spans(start, end)[rows], embargo, 0) for rows in (np.s_[:], order)
+    )
+    for turn in range(5):
+        np.testing.assert_array_equal(by_date.held_out(turn)[order], shuffled.held_out(turn))
+        np.testing.assert_array_equal(by_date.drawable(turn)[order], shuffled.drawable(turn))

@@ -30,7 +30,7 @@ in_forked_child(lambda: _active.set(None))
 
 @contextmanager
 def use_dask(client_or_address: Any, *, timeout: float = WORKER_SECONDS) -> Iterator[Any]:
-    """Run the fits and large predictions inside this block on a Dask cluster.
+    """Run the ensembles, studies and large predictions inside this block on a Dask cluster.
 
     Results are identical to local ones. The block applies to the thread that enters it.
 
@@ -45,6 +45,15 @@ def use_dask(client_or_address: Any, *, timeout: float = WORKER_SECONDS) -> Iter
     Yields
     ------
     distributed.Client
+
+    Examples
+    --------
+    >>> from distributed import LocalCluster
+    >>> from sklearn.linear_model import Ridge
+    >>> from fastens import BaggingRegressor, use_dask
+    >>> model = BaggingRegressor(Ridge(), 4, random_state=0)
+    >>> with LocalCluster(n_workers=2) as cluster, use_dask(cluster):  # doctest: +SKIP
+    ...     model.fit([[0], [1], [2]], [0, 1, 2])
     """
     from distributed import Client
 

@@ -32,13 +32,12 @@ class Rotation:
             )
         self.n_turns = min(N_TURNS, n_blocks)
         self.block_of_row = time_blocks(spans, n_blocks).astype(np.uint8)
-        turn_of_block = np.random.default_rng(seed).permutation(n_blocks) % self.n_turns
-        turns = turn_of_block.astype(np.uint8).take(self.block_of_row[sample])
+        self._turn_of_block = np.random.default_rng(seed).permutation(n_blocks) % self.n_turns
+        turns = self._turn_of_block.take(self.block_of_row[sample])
         purges = np.zeros(len(turns), np.uint8)  # One bit a turn.
         for turn in range(self.n_turns):
             purged = sampled.overlaps(np.flatnonzero(turns == turn), embargo)
             purges |= purged.astype(np.uint8) << turn
-        self._turn_of_row = turns if copies is None else np.repeat(turns, copies)
         self._purged_in_turn = purges if copies is None else np.repeat(purges, copies)
 
     def folds(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
@@ -49,7 +48,7 @@ class Rotation:
         ]
 
     def held_out(self, turn: int) -> NDArray[np.bool_]:
-        return np.asarray(self._turn_of_row == turn)
+        return np.asarray((self._turn_of_block == turn).take(self.block_of_row))
 
     def drawable(self, turn: int) -> NDArray[np.bool_]:
         """Rows that overlap nothing held out in this turn, embargo included."""

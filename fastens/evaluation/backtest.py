@@ -154,7 +154,7 @@ def rolling_backtest(
     )
     tables = []
     for name, values in predicted.items():
-        columns = ({"model": name} if several else {}) | about
+        columns: dict[str, Any] = ({"model": name} if several else {}) | about
         columns |= _errors(values, data.y[schedule.rows], last)
         if coverage is not None:
             columns |= _band(values, columns["error"], schedule, coverage)

@@ -193,7 +193,8 @@ def _scores_by_date(part: pd.DataFrame, scoring: str) -> tuple[Floats, Floats]:
         power = 2 if scoring == "neg_mean_squared_error" else 1
         scores = error == 0 if scoring == "accuracy" else -(np.abs(error) ** power)
     counted = ~np.isnan(scores) if scoring == "rank_ic" else np.ones(len(scores), bool)
-    return np.bincount(dates, np.where(counted, scores, 0)), np.bincount(dates, counted)
+    sums, counts = np.bincount(dates, np.where(counted, scores, 0)), np.bincount(dates, counted)
+    return np.asarray(sums, np.float64), np.asarray(counts, np.float64)
 
 
 def _rank_correlations(part: pd.DataFrame, dates: NDArray[np.intp]) -> tuple[Floats, Any]:

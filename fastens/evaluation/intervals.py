@@ -78,7 +78,7 @@ class _Band:
         """
         self.n_known += len(sizes)
         self._delay += (delay - self._delay) * len(sizes) / self.n_known
-        n_active = max(np.count_nonzero(self._counts > 0.5), 1)
+        n_active = max(int(np.count_nonzero(self._counts > 0.5)), 1)
         self.memory = max(_MEMORY_DELAYS * self._delay, _LEAST_MEMORY * n_active)
         fading = math.exp(-len(sizes) / self.memory)
         self._sums = fading * self._sums + np.bincount(series, sizes, len(self._sums))

@@ -15,7 +15,6 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 
 from fastens._data.dataset import Dataset
 from fastens._data.targets import encode_labels
-from fastens._engine.scored import Classifier, Regressor
 from fastens.evaluation.answers import check_panel
 from fastens.evaluation.metrics import Classes, Metric, own_metric
 from fastens.evaluation.sklearn_scorers import (
@@ -123,9 +122,11 @@ def _own_metric(estimator: Any) -> Any:
         return _own_metric(estimator.estimator) if scoring is None else scoring
     if not hasattr(estimator, "score"):
         raise TypeError(f"scoring must be given, since {type(estimator).__name__} has no score")
-    usual = {kind.score: "accuracy" for kind in (ClassifierMixin, Classifier)}
-    usual |= {kind.score: "r2" for kind in (RegressorMixin, Regressor)}
-    return usual.get(getattr(type(estimator), "score", None), own_score)
+    method = getattr(type(estimator), "score", None)
+    ours = getattr(method, "__module__", "").startswith("fastens.")
+    if ours or method in (ClassifierMixin.score, RegressorMixin.score):
+        return "accuracy" if is_classifier(estimator) else "r2"
+    return own_score
 
 
 def own_score(model: Any, X: Any, y: Any, **weights: Any) -> Any:

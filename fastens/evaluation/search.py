@@ -20,6 +20,7 @@ from fastens._checks.seeds import root_seed
 from fastens._data.dataset import Dataset
 from fastens._data.door import make_dataset
 from fastens._engine.fitting import atomic_fit
+from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.runner import run
 from fastens.evaluation.folds import data_and_folds, scored_folds
 from fastens.evaluation.scoring import deciding_metric, make_scorers
@@ -94,6 +95,8 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         What the deciding scores measure.
     n_splits_ : int
         The number of folds.
+    n_outputs_ : int
+        The number of columns of y.
     refit_time_ : float
         Seconds taken by the last fit.
 
@@ -185,7 +188,7 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         contest = Contest(candidates, settings, scorers, decider, blocks, weighted, on_train)
         results = SearchResults.of(*contest.run(data, folds, self.n_jobs, self.verbose), contest)
 
-        self._columns = results.columns() | {"params": settings}
+        self._columns: dict[str, Any] = results.columns() | {"params": settings}
         self.tied_ = self._columns["tied"]
         self.metric_, self.n_splits_ = scorers[decider].name, len(folds)
         self.best_index_ = self._chosen(results.best)
@@ -193,6 +196,7 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.best_score_ = float(self._columns[f"mean_test_{decider}"][self.best_index_])
         self.baseline_score_ = results.baseline.value
         self.beats_baseline_ = results.beats_baseline(self.best_index_)
+        self.n_outputs_ = data.y.size // len(data.y)
         if self.refit is not False:
             self._refit(candidates[self.best_index_], data)
         return self
@@ -256,21 +260,25 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self._best("feature_names_in_")
 
     @available_if(_best_has("predict"))
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """The winner's predictions."""
         return self._best("predict")(X)
 
     @available_if(_best_has("predict_proba"))
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """The winner's probabilities, in the order of `classes_`."""
         return self._best("predict_proba")(X)
 
     @available_if(_best_has("predict_log_proba"))
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         return self._best("predict_log_proba")(X)
 
     @available_if(_best_has("decision_function"))
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Any:
         """The winner's decision function."""
         return self._best("decision_function")(X)
@@ -301,10 +309,11 @@ class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
         -------
         float
         """
-        self._best("fit")
+        self._best("fit")  # Raises unless it was refitted.
         data = make_dataset(X, y, sample_weight if self.weighted_scores else None, spans)
         scorers = make_scorers(self.best_estimator_, self.scoring, data)
-        return scorers[self._decider(list(scorers))].score(self.best_estimator_, data)
+        scorer, winner = scorers[self._decider(list(scorers))], self.best_estimator_
+        return run(lambda data, _: scorer.score(winner, data), data, [None], unit="score")[0]
 
     def _best(self, name: str) -> Any:
         check_is_fitted(self)

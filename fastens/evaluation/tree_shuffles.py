@@ -58,16 +58,16 @@ def falls_along_paths(
         output = _output(model, method, sums / len(ensemble.trees) if ensemble.averages else sums)
         return judge(method, metric.for_all_classes(model, method, output))
 
+    def score_each(stack: Floats) -> list[float]:
+        return run_on_threads(lambda i: score(stack[i]), len(stack), thread_limit(None))
+
     falls = np.empty((len(groups), len(orders)))
     n_held = max(1, _HELD_CELLS // (len(X) * ensemble.width))
     for some_groups in row_chunks(len(groups), min(n_held, MOST_GROUPS)):
         n_repeats = min(max(1, n_held // len(groups)), REPEATS)
         for repeats in row_chunks(len(orders), n_repeats):
             own, shuffled = walker.sums(groups[some_groups], orders[repeats])
-            flat = shuffled.reshape(-1, *own.shape)
-            scores = run_on_threads(
-                lambda i, flat=flat: score(flat[i]), len(flat), thread_limit(None), light=True
-            )
+            scores = score_each(shuffled.reshape(-1, *own.shape))
             falls[some_groups, repeats] = score(own) - np.reshape(scores, shuffled.shape[:2])
     return falls
 

@@ -131,4 +131,4 @@ def _in_months(days: Ticks) -> NDArray[np.float64]:
 
 
 def _from_sunday(days: Ticks) -> NDArray[np.float64]:
-    return days - 3.0  # Day 0 was a Thursday.
+    return np.asarray(days - 3, np.float64)  # Day 0 was a Thursday.

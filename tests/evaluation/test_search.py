@@ -152,6 +152,16 @@ def test_refit_may_choose_among_the_tied_or_be_off():
         search.fit(X, Y).predict(X)
 
 
+def test_a_dask_frame_is_searched_scored_and_predicted_lazily():
+    import dask.dataframe
+
+    frame = pd.DataFrame(X, columns=list("abc"))
+    lazy = dask.dataframe.from_pandas(frame, 3)
+    ours, expected = (PurgedSearchCV(Ridge(), ALPHAS, cv=2).fit(rows, Y) for rows in (lazy, frame))
+    assert ours.score(lazy, Y) == pytest.approx(expected.score(frame, Y))
+    assert_allclose(ours.predict(lazy).compute(), expected.predict(frame))
+
+
 def test_groups_weights_frames_and_estimators_as_values():
     frame, weights = pd.DataFrame(X, columns=list("abc")), np.abs(X[:, 1])
     model, steps = Pipeline([("scale", None), ("ridge", Ridge())]), [None, StandardScaler()]

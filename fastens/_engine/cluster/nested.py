@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
@@ -48,7 +49,9 @@ def run_nested(loan: Loan, task: Task, data: Dataset, n_items: int, unit: str) -
         home.join()
     finally:
         home.stop()
-        loan.ask(Demand())
+        with suppress(CancelledError):
+            raise_if_cancelled()  # The lender's tables are gone, and writing would bring them back.
+            loan.ask(Demand())
     for index in range(n_items):
         if index not in home.results:
             raise_if_cancelled()

@@ -38,6 +38,12 @@ class GaussianMixtureClassifier(Classifier, BaseEstimator):
         The sorted labels and their frequencies.
     mixtures_ : list of GaussianMixture
         One a class, fitted on `(X - mean_) / scale_`.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [8.0], [9.0], [10.0]], list("aaabbb")
+    >>> GaussianMixtureClassifier().fit(X, y).predict([[3.0], [7.0]]).tolist()
+    ['a', 'b']
     """
 
     def __init__(

@@ -53,6 +53,13 @@ def three_way_split(
     -------
     train, holdout_a, holdout_b : ndarray
         Row positions, ascending.
+
+    Examples
+    --------
+    Each label also covers the next bar, so one row is dropped before each later part.
+
+    >>> three_way_split(range(10), spans=Spans(range(10), range(1, 11)))
+    (array([0, 1, 2, 3, 4]), array([6]), array([8, 9]))
     """
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     cuts = np.rint(np.cumsum(_checked_sizes(sizes))[:2] * n_rows)

@@ -44,6 +44,13 @@ def bagging_variance(N: ArrayLike, rho: ArrayLike, sigma: ArrayLike = 1.0) -> An
     -------
     float or ndarray
         Shaped as the arguments broadcast.
+
+    Examples
+    --------
+    Ten members with a correlation of 0.5 keep over half of one member's variance.
+
+    >>> print(bagging_variance(10, rho=0.5))
+    0.55
     """
     sizes, rhos, sigmas = as_numbers("N", N), as_numbers("rho", rho), as_numbers("sigma", sigma)
     shape = result_shape(N=sizes, rho=rhos, sigma=sigmas)
@@ -72,6 +79,12 @@ def bagging_std_grid(Ns: ArrayLike, rhos: ArrayLike, sigma: float = 1.0) -> Floa
     Returns
     -------
     ndarray of shape (len(Ns), len(rhos))
+
+    Examples
+    --------
+    >>> bagging_std_grid([1, 4], [0.0, 1.0])
+    array([[1. , 1. ],
+           [0.5, 1. ]])
     """
     sizes, correlations = SIZE.check_axis("Ns", Ns), CORRELATION.check_axis("rhos", rhos)
     sigma = DEVIATION.check_one("sigma", sigma)
@@ -103,6 +116,12 @@ def average_correlation(predictions: ArrayLike) -> MemberSpread:
     -------
     variance, correlation : float
         As a named tuple.
+
+    Examples
+    --------
+    >>> spread = average_correlation([[1, -1, 1, -1], [1, -1, -1, 1], [1, -1, 1, -1]])
+    >>> print(round(spread.variance, 3), round(spread.correlation, 3))
+    1.0 0.333
     """
     members = as_floats("predictions", predictions)
     if members.ndim != 2 or min(members.shape) < 2:

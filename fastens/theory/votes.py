@@ -40,6 +40,11 @@ def binomial_tail(n: ArrayLike, p: ArrayLike, m: ArrayLike) -> Any:
     -------
     float or ndarray
         Shaped as the arguments broadcast.
+
+    Examples
+    --------
+    >>> print(round(binomial_tail(4, 0.5, 2), 4))
+    0.3125
     """
     n, p, m = SIZE.check("n", n), PROBABILITY.check("p", p), THRESHOLD.check("m", m)
     shape = result_shape(n=n, p=p, m=m)
@@ -65,6 +70,11 @@ def bagging_classifier_accuracy(N: ArrayLike, p: ArrayLike, k: ArrayLike = 2) ->
     -------
     float or ndarray
         Shaped as the arguments broadcast.
+
+    Examples
+    --------
+    >>> print(round(bagging_classifier_accuracy(101, p=0.55), 3))
+    0.844
     """
     sizes, ps, ks = SIZE.check("N", N), PROBABILITY.check("p", p), CLASSES.check("k", k)
     shape = result_shape(N=sizes, p=ps, k=ks)
@@ -91,6 +101,12 @@ def bagging_accuracy_grid(Ns: ArrayLike, ps: ArrayLike, k: int = 2) -> Floats:
     -------
     ndarray of shape (len(Ns), len(ps))
         Values under 1e-304 may be 0.
+
+    Examples
+    --------
+    >>> bagging_accuracy_grid([1, 3], [0.4, 0.6]).round(3)
+    array([[0.4  , 0.6  ],
+           [0.352, 0.648]])
     """
     sizes, chances = SIZE.check_axis("Ns", Ns), PROBABILITY.check_axis("ps", ps)
     n_classes = CLASSES.check_one("k", k)
@@ -123,6 +139,13 @@ def plurality_accuracy(N: ArrayLike, p: ArrayLike, k: ArrayLike = 2) -> Any:
     -------
     float or ndarray
         Shaped as the arguments broadcast.
+
+    Examples
+    --------
+    Three voters among three classes, with a three-way tie settled at random:
+
+    >>> print(round(plurality_accuracy(3, p=0.5, k=3), 4))
+    0.5625
     """
     sizes, ps, ks = SIZE.check("N", N), PROBABILITY.check("p", p), CLASSES.check("k", k)
     shape = result_shape(N=sizes, p=ps, k=ks)
@@ -163,6 +186,11 @@ def min_estimators(p: ArrayLike, k: ArrayLike = 2) -> Any:
     -------
     int or ndarray of int
         Shaped as the arguments broadcast.
+
+    Examples
+    --------
+    >>> print(min_estimators(0.6))
+    9
     """
     ps, ks = PROBABILITY.check("p", p), CLASSES.check("k", k)
     shape = result_shape(p=ps, k=ks)

@@ -1,157 +1,71 @@
-"""Random forests: bagged trees that draw features at each node."""
+"""Random forests: bagged trees that search the features drawn at each node."""
 
 import os
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import MultiOutputMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
-
-from fastens._data.dataset import Dataset
-from fastens._engine.lazy import lazy_on_dask
-from fastens.bagging.base import BaseBagging
-from fastens.bagging.tasks import BaggedClassification, BaggedRegression
-from fastens.io.forest_file import read_forest, write_forest
-from fastens.learners.learner import Ballot
-from fastens.learners.tree_learner import TreeLearner, TreeMembers
-from fastens.resampling.bags import Balance
-from fastens.tree.bins import MAX_BINS
-from fastens.tree.class_weights import weigh_classes
-from fastens.tree.ensemble import TreeEnsemble
-from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
-from fastens.tree.export import sklearn_forest
-from fastens.tree.features import check_features
-from fastens.tree.structure import Tree
-
-_TREE_PARAMETERS = (
-    *("criterion", "max_depth", "min_samples_split", "min_samples_leaf", "max_features"),
-    *("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "max_bins"),
-)
-# scikit-learn's options that are taken only at these defaults.
-_UNSUPPORTED = {"ccp_alpha": 0, "monotonic_cst": None, "categorical_features": None}
+from fastens.bagging.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from fastens.bagging.forest_base import ForestClassifier, ForestRegressor
+from fastens.io.forest_file import read_forest
 
 
-class _Forest(MultiOutputMixin, BaseBagging):
-    _committee: TreeMembers
-    _tree_type: ClassVar[type[BaseTree]]
-
-    n_features_in_: int
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` as the parameters."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
-    def _make_learner(self, ballot: Ballot) -> TreeLearner:
-        for name, absent in _UNSUPPORTED.items():
-            if not np.array_equal(getattr(self, name), absent):  # type: ignore[arg-type]
-                raise ValueError(
-                    f"{name} is not supported and must be {absent}; for it, pass a scikit-learn "
-                    "tree to BaggingClassifier or BaggingRegressor"
-                )
-        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        self.estimator_ = self._tree_type(**parameters)
-        return TreeLearner(self._tree_type(**parameters), ballot)
-
-    def _member_features(self) -> list[NDArray[np.intp] | None]:
-        return [None] * len(self.estimators_)
-
-    def _restore(self, trees: list[Tree], ballot: Ballot, seed: int) -> None:
-        """Finish loading. The bags are not saved, so they can score no rows later."""
-        self._learner = self._make_learner(ballot)
-        self.estimators_ = [self.estimator_.with_tree(tree, self.n_features_in_) for tree in trees]
-        self._committee = self._learner.committee(self.estimators_, self._member_features())
-        self._seed, self._plans, self._rows_digest = seed, [], "mixed"
-
-    @property
-    def estimators_samples_(self) -> list[NDArray[np.intp]]:
-        """Each tree's drawn rows, sorted, with repeats. A loaded forest does not have them."""
-        check_is_fitted(self)
-        if not self._plans or self._plans[0].members.start:
-            raise AttributeError("a loaded forest has no estimators_samples_; bags are not saved")
-        return super().estimators_samples_
-
-    @property
-    def feature_importances_(self) -> NDArray[np.float64]:
-        """Each feature's share of a tree's fall in impurity, averaged over the trees that split.
-
-        It favours features with many values, and is measured on the training rows; see
-        `permutation_importance` for a held-out measure.
-        """
-        check_is_fitted(self)
-        totals = np.sum([tree.feature_importances_ for tree in self.estimators_], axis=0)
-        return np.asarray(totals / (totals.sum() or 1.0))
-
-    @property
-    def ensemble_(self) -> TreeEnsemble:
-        """The trees as one ensemble, which predicts from checked features."""
-        check_is_fitted(self)
-        committee = self._current_committee()
-        assert isinstance(committee, TreeMembers)
-        return committee.ensemble
-
-    @lazy_on_dask
-    def apply(self, X: Any) -> NDArray[np.intp]:
-        """The leaf that each row reaches in each tree, as a node number of its `tree_`."""
-        return self.ensemble_.nodes(check_features(self, X, reset=False), self.n_jobs)
-
-    def to_sklearn(self) -> Any:
-        """A scikit-learn forest with the same predictions for float32 values of X.
-
-        SHAP, Treelite and `sklearn.tree.plot_tree` accept it and its trees.
-
-        Raises
-        ------
-        ValueError
-            If a feature is split more finely than float32 can, or if voting is hard, which
-            scikit-learn's forests lack.
-        """
-        check_is_fitted(self)
-        if self._committee.hard:
-            raise ValueError("scikit-learn's forests cannot vote hard; fit with voting='soft'")
-        return sklearn_forest(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the forest to a versioned file that holds no pickle, for `fastens.load`.
-
-        An existing file is replaced only once the new one is complete.
-        """
-        check_is_fitted(self)
-        write_forest(self, path)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        if tags.classifier_tags is not None:
-            tags.classifier_tags.multi_label = True
-        return tags
-
-
-class RandomForestClassifier(_Forest, BaggedClassification):
+class RandomForestClassifier(ForestClassifier):
     """Classification trees, each grown on its own bag of rows, that vote.
 
-    X may hold NaN, and y may have several columns. `fit` takes `sample_weight` and `spans`.
+    X may hold NaN, infinity and categories, and y may have several columns. `fit` takes
+    `sample_weight` and `spans`. A row that is drawn several times counts as one row.
 
     Parameters
     ----------
     n_estimators : int
         Number of trees.
-    criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
-        As in `DecisionTreeClassifier`. A row drawn several times counts as one row.
-    max_features, max_leaf_nodes, min_impurity_decrease, max_bins
-        As in `DecisionTreeClassifier`. All trees share one set of bins.
+    criterion : {"gini", "entropy", "log_loss"}
+        The impurity that splits reduce. The last two are the same.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split, min_samples_leaf : int or float
+        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_weight_fraction_leaf : float
+        The least share of the weight in a leaf.
+    max_features : int, float, "sqrt", "log2" or None
+        Features drawn at each node; more are drawn while none can be split. None is all.
+    max_leaf_nodes : int, optional
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least fall in impurity for a split, weighted by its node's share of the weight.
+    monotonic_cst : list or dict, optional
+        1 makes the prediction rise with a feature, -1 fall, and 0 leaves it free. A dict's keys
+        are column names or positions. y must be one column, of numbers or of two classes.
+    categorical_features : "from_dtype", list or None
+        By default, a frame's columns of categories or text. A list holds names, positions or a
+        boolean for each column.
+    max_bins : int, optional
+        Cut each feature into at most so many bins, from 2 to 255. By default, splits are almost
+        as fine as those of an exhaustive search.
     class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
         Multiplies `sample_weight`. "balanced" evens out the classes among the rows that a tree
         may draw, and "balanced_subsample" among those that it drew.
-    sampler, embargo, max_samples, bootstrap, voting, oob_score, warm_start
-        As in `BaggingClassifier`.
-    n_jobs, random_state, verbose
-        As in `BaggingClassifier`.
-    ccp_alpha, monotonic_cst, categorical_features
-        Not supported: any value but the default raises.
+    voting : {"soft", "hard"}
+        Average the trees' class shares, or count one vote a tree.
+    sampler : {"auto", "sequential", "uniform"}
+        How a bootstrap draws rows. "auto" is sequential if `fit` gets spans.
+    embargo : int or duration
+        How long after a held-out block rows stay out of the bags that score it.
+    max_samples : int, float or str, optional
+        Draws in a bag, as in `BaggingClassifier`.
+    bootstrap : bool
+        Whether rows are drawn with replacement.
+    oob_score : bool or callable
+        Score each row with the trees that did not see it, by this metric if one is given.
+    warm_start : bool
+        Keep the trees of the last fit, and add to them.
+    n_jobs : int, optional
+        Threads. All cores by default.
+    random_state : int, RandomState or Generator, optional
+        Gives the same trees for any `n_jobs` and any cluster.
+    verbose : int
+        Show a progress bar if positive.
+    ccp_alpha : float
+        Must be 0, since trees are not pruned.
 
     Attributes
     ----------
@@ -159,18 +73,27 @@ class RandomForestClassifier(_Forest, BaggedClassification):
         The trees. They see classes as positions in `classes_`.
     classes_ : ndarray or list of ndarray
         The sorted labels, by output if there are several.
+    n_features_in_ : int
     feature_names_in_ : ndarray
         Only if X had string column names.
+    categories_ : dict
+        The levels of each categorical column, by position. Only if there are any.
     oob_score_, oob_decision_function_, oob_coverage_, oob_blocks_
         As in `BaggingClassifier`.
 
     References
     ----------
     Breiman (2001), Random forests.
-    """
 
-    _tree_type = DecisionTreeClassifier
-    class_weight: Any
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastens import RandomForestClassifier
+    >>> X = pd.DataFrame({"sector": ["banks", "energy"] * 50, "size": range(100)})
+    >>> model = RandomForestClassifier(20, random_state=0).fit(X, X["sector"] == "energy")
+    >>> model.predict(X.head(2)).tolist()
+    [False, True]
+    """
 
     def __init__(
         self,
@@ -184,7 +107,9 @@ class RandomForestClassifier(_Forest, BaggedClassification):
         max_features: int | float | str | None = "sqrt",
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        max_bins: int = MAX_BINS,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        max_bins: int | None = None,
         class_weight: Any = None,
         sampler: str = "auto",
         embargo: Any = 0,
@@ -197,38 +122,90 @@ class RandomForestClassifier(_Forest, BaggedClassification):
         random_state: Any = None,
         verbose: int = 0,
         ccp_alpha: float = 0.0,
-        monotonic_cst: None = None,
-        categorical_features: None = None,
     ) -> None:
         self._keep(locals())
 
-    def _encode_targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], Ballot]:
-        codes, ballot = super()._encode_targets(y)
-        return codes.astype(np.min_scalar_type(ballot.width)), ballot  # They last the whole fit.
 
-    def _weigh_classes(self, data: Dataset) -> tuple[NDArray[np.float64] | None, Balance | None]:
-        presets = "balanced", "balanced_subsample"
-        class_weight = self.class_weight
-        if not self.bootstrap and isinstance(class_weight, str) and class_weight in presets:
-            class_weight = "balanced"  # As in scikit-learn.
-        return weigh_classes(class_weight, presets, self.classes_, data.y, data.weights)
-
-
-class RandomForestRegressor(_Forest, BaggedRegression):
+class RandomForestRegressor(ForestRegressor):
     """Regression trees, each grown on its own bag of rows, that are averaged.
 
-    The parameters are those of `RandomForestClassifier`, without `class_weight` and `voting`.
-    The only `criterion` is "squared_error", and nodes search all features by default.
+    X may hold NaN, infinity and categories, and y may have several columns. `fit` takes
+    `sample_weight` and `spans`. A row that is drawn several times counts as one row.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Number of trees.
+    criterion : {"squared_error"}
+        The impurity that splits reduce.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split, min_samples_leaf : int or float
+        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_weight_fraction_leaf : float
+        The least share of the weight in a leaf.
+    max_features : int, float, "sqrt", "log2" or None
+        Features drawn at each node; more are drawn while none can be split. None is all.
+    max_leaf_nodes : int, optional
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least fall in impurity for a split, weighted by its node's share of the weight.
+    monotonic_cst : list or dict, optional
+        1 makes the prediction rise with a feature, -1 fall, and 0 leaves it free. A dict's keys
+        are column names or positions. y must be one column, of numbers or of two classes.
+    categorical_features : "from_dtype", list or None
+        By default, a frame's columns of categories or text. A list holds names, positions or a
+        boolean for each column.
+    max_bins : int, optional
+        Cut each feature into at most so many bins, from 2 to 255. By default, splits are almost
+        as fine as those of an exhaustive search.
+    sampler : {"auto", "sequential", "uniform"}
+        How a bootstrap draws rows. "auto" is sequential if `fit` gets spans.
+    embargo : int or duration
+        How long after a held-out block rows stay out of the bags that score it.
+    max_samples : int, float or str, optional
+        Draws in a bag, as in `BaggingClassifier`.
+    bootstrap : bool
+        Whether rows are drawn with replacement.
+    oob_score : bool or callable
+        Score each row with the trees that did not see it, by this metric if one is given.
+    warm_start : bool
+        Keep the trees of the last fit, and add to them.
+    n_jobs : int, optional
+        Threads. All cores by default.
+    random_state : int, RandomState or Generator, optional
+        Gives the same trees for any `n_jobs` and any cluster.
+    verbose : int
+        Show a progress bar if positive.
+    ccp_alpha : float
+        Must be 0, since trees are not pruned.
 
     Attributes
     ----------
     estimators_ : list of DecisionTreeRegressor
         The trees.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if X had string column names.
+    categories_ : dict
+        The levels of each categorical column, by position. Only if there are any.
     oob_score_, oob_prediction_, oob_coverage_, oob_blocks_
         As in `BaggingRegressor`.
-    """
 
-    _tree_type = DecisionTreeRegressor
+    References
+    ----------
+    Breiman (2001), Random forests.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastens import RandomForestRegressor
+    >>> X = pd.DataFrame({"sector": ["banks", "energy"] * 50, "size": range(100)})
+    >>> model = RandomForestRegressor(20, monotonic_cst={"size": 1}, random_state=0)
+    >>> predictions = model.fit(X, X["size"] + X["size"] % 7).predict(X[X["sector"] == "banks"])
+    >>> pd.Series(predictions).is_monotonic_increasing
+    True
+    """
 
     def __init__(
         self,
@@ -242,7 +219,9 @@ class RandomForestRegressor(_Forest, BaggedRegression):
         max_features: int | float | str | None = 1.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        max_bins: int = MAX_BINS,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        max_bins: int | None = None,
         sampler: str = "auto",
         embargo: Any = 0,
         max_samples: int | float | str | None = None,
@@ -253,20 +232,26 @@ class RandomForestRegressor(_Forest, BaggedRegression):
         random_state: Any = None,
         verbose: int = 0,
         ccp_alpha: float = 0.0,
-        monotonic_cst: None = None,
-        categorical_features: None = None,
     ) -> None:
         self._keep(locals())
 
 
-def load(path: str | os.PathLike[str]) -> RandomForestClassifier | RandomForestRegressor:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a forest that `save` wrote. Nothing in the file is ever executed.
 
     Raises
     ------
     ValueError
         If the file is damaged, inconsistent, of another kind or from a newer release.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, fastens
+    >>> forest = fastens.RandomForestRegressor(5).fit([[0], [1]], [3, 3])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     forest.save(pathlib.Path(folder, "forest.npz"))
+    ...     fastens.load(pathlib.Path(folder, "forest.npz")).predict([[0]]).tolist()
+    [3.0]
     """
-    forest: RandomForestClassifier | RandomForestRegressor
-    forest = read_forest(path, RandomForestClassifier, RandomForestRegressor)
-    return forest
+    kinds = RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor
+    return read_forest(path, kinds)

@@ -15,6 +15,7 @@ from fastens._checks.scalars import check_int
 from fastens._data.dataset import Dataset, take_rows
 from fastens._data.partitions import Partitioned
 from fastens._engine.runner import row_chunks, run
+from fastens._engine.sharing import shared_in_searches
 from fastens._kernels.jit import kernel_array
 from fastens._kernels.tree.codes import N_BINS, Ruler, encode
 from fastens._kernels.tree.edges import MAX_LISTED, Found, Request, find_edges, gather
@@ -178,6 +179,7 @@ class Binned:
         return Binned(self.codes[features], self.bins.take_features(features))
 
 
+@shared_in_searches
 def bin_features(
     X: Any,
     weights: NDArray[np.float64] | None = None,

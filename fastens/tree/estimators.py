@@ -14,12 +14,11 @@ from fastens._data.door import make_dataset
 from fastens._data.targets import encode_labels, regression_targets
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.lazy import lazy_on_dask
-from fastens.tree.bins import MAX_BINS, Binned, bin_features
 from fastens.tree.class_weights import weigh_classes
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.export import sklearn_estimator, sklearn_tree
-from fastens.tree.features import check_features
-from fastens.tree.grower import Grower, channel_numbers
+from fastens.tree.features import FittedColumns, check_features
+from fastens.tree.grower import Grower, bin_for_growing, channel_numbers
 from fastens.tree.rules import feature_count, make_rules
 from fastens.tree.structure import Tree
 
@@ -27,17 +26,30 @@ from fastens.tree.structure import Tree
 class BaseTree(MultiOutputMixin, BaseEstimator):
     """What classification and regression trees share."""
 
-    max_bins: int
+    categorical_features: Any
     max_features: Any
     random_state: Any
     n_features_in_: int
     structure_: Tree
 
-    def grower(self, binned: Binned, n_classes: tuple[int, ...] = (), n_outputs: int = 1) -> Grower:
-        """A grower of trees with these parameters, for ensembles that bin their data once."""
-        return Grower(
-            binned, make_rules(self, binned.shape, n_classes, len(n_classes) or n_outputs)
-        )
+    def grower(
+        self,
+        X: Any,
+        weights: NDArray[np.float64] | None = None,
+        n_classes: tuple[int, ...] = (),
+        n_outputs: int = 1,
+        n_jobs: int | None = None,
+        model: Any = None,
+    ) -> Grower:
+        """A grower of trees with these parameters, on the bins of a checked X.
+
+        `model` has recorded X's names and categories. Without it, X holds unnamed numbers.
+        """
+        if model is None:
+            model = FittedColumns()
+            model.n_features_in_ = X.shape[1]
+        rules = make_rules(self, model, X.shape[0], n_classes, n_outputs)
+        return Grower(bin_for_growing(X, weights, rules, n_jobs), rules)
 
     def with_tree(self, tree: Tree, n_features: int, classes: Any = None) -> Self:
         """A fitted copy of this estimator that holds `tree`. Classes are numbers by default."""
@@ -49,8 +61,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
 
     def _fit_tree(self, X: Any, y: NDArray[Any], weights: Any, n_classes: tuple[int, ...]) -> None:
         X = check_features(self, X, reset=True)
-        rules = make_rules(self, X.shape, n_classes, y.size // len(y))
-        grower = Grower(bin_features(X, weights, self.max_bins), rules)
+        grower = self.grower(X, weights, n_classes, y.size // len(y), model=self)
         self.structure_ = grower.grow(y, weights, seed=root_seed(self.random_state))
 
     @property
@@ -85,12 +96,12 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
         return self._fitted_tree().n_leaves
 
     def to_sklearn(self) -> Any:
-        """A scikit-learn tree with the same predictions for float32 values of X.
+        """A scikit-learn tree with the same predictions for the training rows and any float32 X.
 
         Raises
         ------
         ValueError
-            If the tree splits a feature more finely than float32 can.
+            If a feature is categorical, or is split more finely than float32 can.
         """
         self._fitted_tree()
         return sklearn_estimator(self)
@@ -114,6 +125,8 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
     def tree_(self) -> Any:
         """The nodes in scikit-learn's layout, built on first use. Changing them has no effect."""
         views = self._fitted_tree().views
+        if len(self.structure_.level_counts):
+            raise AttributeError("a tree with categorical splits has no tree_; see structure_")
         if "sklearn" not in views:
             views["sklearn"] = sklearn_tree(self.structure_, self.n_features_in_)
         return views["sklearn"]
@@ -131,30 +144,39 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
     """A classification tree that searches binned features.
 
     NaN goes to whichever side of a split gains more, or to the larger side where training saw
-    none.
+    none. A category that training never saw counts as missing.
 
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss"}
         The impurity that splits reduce. The last two are the same.
+    splitter : {"best", "random"}
+        Whether each drawn feature is searched, or gets one cut at random as in extra trees.
     max_depth : int, optional
         The most splits between the root and a leaf.
     min_samples_split, min_samples_leaf : int or float
         The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
     min_weight_fraction_leaf : float
         The least share of the weight in a leaf.
-    max_features : int, float, "sqrt" or "log2", optional
-        Features drawn at each node; more are drawn while none can be split. All by default.
+    max_features : int, float, "sqrt", "log2" or None
+        Features drawn at each node; more are drawn while none can be split. None is all.
     max_leaf_nodes : int, optional
         Grow the best splits first, up to this many leaves.
     min_impurity_decrease : float
         The least fall in impurity for a split, weighted by its node's share of the weight.
+    monotonic_cst : list or dict, optional
+        1 makes the prediction rise with a feature, -1 fall, and 0 leaves it free. A dict's keys
+        are column names or positions. y must be one column, of numbers or of two classes.
+    categorical_features : "from_dtype", list or None
+        By default, a frame's columns of categories or text. A list holds names, positions or a
+        boolean for each column.
+    max_bins : int, optional
+        Cut each feature into at most so many bins, from 2 to 255. By default, splits are almost
+        as fine as those of an exhaustive search.
     class_weight : dict, list of dicts or "balanced", optional
         Multiplies the rows' weights. Several outputs take a dict each.
-    max_bins : int
-        Bins a feature, from 2 to 255. A feature with no more values than this splits exactly.
     random_state : int, RandomState or Generator, optional
-        Orders the features, which decides between equally good splits.
+        Draws the features and any random cuts. Their order decides between equally good splits.
 
     Attributes
     ----------
@@ -163,6 +185,17 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only if X had string column names.
+    categories_ : dict
+        The levels of each categorical column, by position. Only if there are any.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastens import DecisionTreeClassifier
+    >>> X = pd.DataFrame({"sector": ["banks", "energy", "retail", "energy"]})
+    >>> tree = DecisionTreeClassifier().fit(X, ["down", "up", "down", "up"])
+    >>> tree.predict(pd.DataFrame({"sector": ["energy", "retail"]})).tolist()
+    ['up', 'down']
     """
 
     _classes: Any = None
@@ -171,6 +204,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
         self,
         *,
         criterion: str = "gini",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
@@ -179,10 +213,13 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
-        max_bins: int = MAX_BINS,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        max_bins: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.criterion = criterion
+        self.splitter = splitter
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
@@ -191,6 +228,8 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
         self.max_leaf_nodes = max_leaf_nodes
         self.min_impurity_decrease = min_impurity_decrease
         self.class_weight = class_weight
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.max_bins = max_bins
         self.random_state = random_state
 
@@ -258,14 +297,60 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
 class DecisionTreeRegressor(RegressorMixin, BaseTree):
     """A regression tree that searches binned features.
 
-    The parameters are those of `DecisionTreeClassifier`, without `class_weight`. The only
-    `criterion` is "squared_error".
+    NaN goes to whichever side of a split gains more, or to the larger side where training saw
+    none. A category that training never saw counts as missing.
+
+    Parameters
+    ----------
+    criterion : {"squared_error"}
+        The impurity that splits reduce.
+    splitter : {"best", "random"}
+        Whether each drawn feature is searched, or gets one cut at random as in extra trees.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split, min_samples_leaf : int or float
+        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_weight_fraction_leaf : float
+        The least share of the weight in a leaf.
+    max_features : int, float, "sqrt", "log2" or None
+        Features drawn at each node; more are drawn while none can be split. None is all.
+    max_leaf_nodes : int, optional
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least fall in impurity for a split, weighted by its node's share of the weight.
+    monotonic_cst : list or dict, optional
+        1 makes the prediction rise with a feature, -1 fall, and 0 leaves it free. A dict's keys
+        are column names or positions. y must be one column, of numbers or of two classes.
+    categorical_features : "from_dtype", list or None
+        By default, a frame's columns of categories or text. A list holds names, positions or a
+        boolean for each column.
+    max_bins : int, optional
+        Cut each feature into at most so many bins, from 2 to 255. By default, splits are almost
+        as fine as those of an exhaustive search.
+    random_state : int, RandomState or Generator, optional
+        Draws the features and any random cuts. Their order decides between equally good splits.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if X had string column names.
+    categories_ : dict
+        The levels of each categorical column, by position. Only if there are any.
+
+    Examples
+    --------
+    >>> from fastens import DecisionTreeRegressor
+    >>> X, y = [[1], [2], [3], [4]], [0, 2, 1, 4]
+    >>> DecisionTreeRegressor(monotonic_cst=[1]).fit(X, y).predict(X).tolist()
+    [0.0, 1.5, 1.5, 4.0]
     """
 
     def __init__(
         self,
         *,
         criterion: str = "squared_error",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
@@ -273,10 +358,13 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         max_features: int | float | str | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        max_bins: int = MAX_BINS,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        max_bins: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.criterion = criterion
+        self.splitter = splitter
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
@@ -284,6 +372,8 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
         self.max_features = max_features
         self.max_leaf_nodes = max_leaf_nodes
         self.min_impurity_decrease = min_impurity_decrease
+        self.monotonic_cst = monotonic_cst
+        self.categorical_features = categorical_features
         self.max_bins = max_bins
         self.random_state = random_state
 

@@ -1,5 +1,6 @@
 """Builds scikit-learn trees. The only file that knows scikit-learn's private node layout."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
 from sklearn.tree._tree import Tree as SklearnTree
 
+from fastens._checks.scalars import is_int
+from fastens._data.categories import column_label, fitted_names
+from fastens.tree.constraints import read_constraints
 from fastens.tree.structure import Tree
 
 _FITTED = "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"
@@ -19,15 +23,22 @@ _HAS_CATEGORIES = "split_kind" in NODE_DTYPE.names
 _NO_CATEGORIES = "is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor"
 
 
-def sklearn_estimator(fitted: Any) -> Any:
-    """The scikit-learn counterpart of a fitted single-tree estimator."""
+def sklearn_estimator(fitted: Any, owner: Any = None) -> Any:
+    """The scikit-learn counterpart of a fitted tree estimator, which may be a forest's."""
+    owner = fitted if owner is None else owner
+    for position in getattr(owner, "categories_", ()):
+        raise ValueError(
+            f"{column_label(fitted_names(owner), position)} is categorical, which the exported "
+            "trees cannot express; use fastens.shap_values, or encode it as numbers and refit"
+        )
     if fitted.structure_.needs_float64:
         raise ValueError(
             "scikit-learn casts X to float32, in which this model's thresholds would collapse; "
             "subtract the offset from features such as timestamps, or cast X to float32, and refit"
         )
+    family = "Extra" if owner is not fitted and fitted.splitter == "random" else "Decision"
     kind = "Classifier" if is_classifier(fitted) else "Regressor"
-    exported = _counterpart(fitted, getattr(sklearn.tree, f"DecisionTree{kind}"))
+    exported = _counterpart(fitted, owner, getattr(sklearn.tree, f"{family}Tree{kind}"))
     exported.max_features_ = fitted.max_features_
     exported.tree_ = sklearn_tree(fitted.structure_, fitted.n_features_in_)
     return exported
@@ -38,23 +49,27 @@ def sklearn_forest(fitted: Any) -> Any:
     # The private module, since `patch` replaces the public names with our own forests.
     from sklearn.ensemble import _forest
 
+    family = "ExtraTrees" if fitted.estimator_.splitter == "random" else "RandomForest"
     kind = "Classifier" if is_classifier(fitted) else "Regressor"
-    exported = _counterpart(fitted, getattr(_forest, f"RandomForest{kind}"))
-    exported.estimators_ = [sklearn_estimator(member) for member in fitted.estimators_]
-    exported.estimator_ = clone(exported.estimator)
-    exported.n_estimators, exported.verbose = len(exported.estimators_), 0
+    members = [sklearn_estimator(member, fitted) for member in fitted.estimators_]
+    exported = _counterpart(fitted, fitted, getattr(_forest, family + kind))
+    exported.estimators_, exported.estimator_ = members, clone(exported.estimator)
+    exported.n_estimators, exported.verbose = len(members), 0
     if isinstance(exported.max_samples, str):
         exported.max_samples = None
     return exported
 
 
-def _counterpart(fitted: Any, kind: type) -> Any:
+def _counterpart(fitted: Any, owner: Any, kind: type) -> Any:
     """An estimator of this kind with the parameters, features and classes that the two share."""
     exported = kind()
     names = exported.get_params().keys() & fitted.get_params(deep=False).keys()
-    for name in [*names, *_FITTED]:
+    for name in [*names - {"categorical_features"}, *_FITTED]:
         if hasattr(fitted, name):
             setattr(exported, name, getattr(fitted, name))
+    if isinstance(fitted.monotonic_cst, Mapping):  # scikit-learn's trees take only a list.
+        named = fitted_names(owner) is not None or all(map(is_int, fitted.monotonic_cst))
+        exported.monotonic_cst = read_constraints(fitted.monotonic_cst, owner) if named else None
     if _HAS_CATEGORIES:
         vars(exported).update(dict.fromkeys(_NO_CATEGORIES))
     return exported

@@ -1,35 +1,58 @@
-"""Checks X for trees: numbers that are finite or NaN, kept in their own precision and order."""
+"""Checks X for trees: numbers keep their own precision and order, and categories become levels."""
 
-import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.base import BaseEstimator
 
-from fastens._checks.rows import refuse_cells
-from fastens._engine.runner import row_chunks
+from fastens._data.categories import (
+    chosen_columns,
+    column_label,
+    find_categories,
+    fitted_names,
+    is_from_dtype,
+    typed_as_categories,
+    with_levels,
+)
+from fastens._data.columns import check_columns, numeric_features
+from fastens._data.dask_collections import first_row
+from fastens._data.frames import is_frame, non_numeric_columns, plain
+from fastens._data.partitions import Partitioned
 
 FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-_CHUNK_CELLS = 2**18  # Their marks stay in cache.
+_ARRAY_OPTIONS = {"accept_sparse": "csr", "dtype": list(FLOATS), "ensure_all_finite": False}
+_RECORDED = "n_features_in_", "feature_names_in_", "_column_labels", "categories_"
 
 
-def check_features(estimator: Any, X: Any, reset: bool) -> Any:
-    """X as a float array or CSR matrix. With `reset`, its width and names are recorded."""
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-    values = _plain_values(estimator, X, reset)
-    if values is None:
-        options = {"accept_sparse": "csr", "dtype": list(FLOATS), "ensure_all_finite": False}
-        try:
-            values = validate_data(estimator, X, reset=reset, **options)
-        except (TypeError, ValueError):
-            _refuse_non_numbers(X)
-            raise
-    _refuse_infinity(estimator, values)
-    return values
+def check_features(estimator: Any, X: Any, reset: bool, tree: Any = None) -> Any:
+    """X as a float array or CSR matrix, or as lazy partitions of those.
+
+    With `reset`, its width, names and `categories_` are recorded. Which columns are categorical
+    follows the `categorical_features` of `tree`, or else of the estimator, if it has any.
+    """
+    setting = getattr(estimator if tree is None else tree, "categorical_features", None)
+    values = _plain_values(estimator, X, reset, setting)
+    if values is not None:
+        return values
+    if isinstance(X, Partitioned):
+        return _checked_partitions(estimator, X, reset, setting)
+    X = plain(X)
+    is_listed = not (setting is None or is_from_dtype(setting))
+    if is_frame(X) or (is_listed and reset) or getattr(estimator, "categories_", None):
+        X = _with_levels(estimator, X, reset, setting)
+    return numeric_features(estimator, X, reset, **_ARRAY_OPTIONS)
+
+
+def level_counts(estimator: Any) -> NDArray[np.int64]:
+    """The number of levels of each fitted feature: at least 1 if it is categorical, or else 0."""
+    counts = np.zeros(estimator.n_features_in_, np.int64)
+    for position, levels in getattr(estimator, "categories_", {}).items():
+        counts[position] = max(len(levels), 1)
+    return counts
 
 
 def dense(X: Any) -> NDArray[Any]:
@@ -39,34 +62,70 @@ def dense(X: Any) -> NDArray[Any]:
     return X if X.flags.aligned else X.copy()
 
 
-def _plain_values(estimator: Any, X: Any, reset: bool) -> NDArray[Any] | None:
-    """The values of an X that plainly fits. `validate_data` takes longer than a small tree."""
-    names = getattr(estimator, "feature_names_in_", None)
+def _plain_values(estimator: Any, X: Any, reset: bool, setting: Any) -> NDArray[Any] | None:
+    """The values of an X that plainly fits. The full checks take longer than a small tree."""
+    recorded = vars(estimator)
+    if "categories_" in recorded or (reset and not (setting is None or is_from_dtype(setting))):
+        return None
+    names = recorded.get("feature_names_in_")
     if names is not None:
         if reset or not isinstance(X, pd.DataFrame) or X.columns.tolist() != names.tolist():
+            return None
+        if any(dtype.kind not in "biuf" for dtype in set(X.dtypes.tolist())):
             return None
         X = X.to_numpy()
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
         return None
     if reset:
-        estimator.n_features_in_ = X.shape[1]
+        estimator.n_features_in_, estimator._column_labels = X.shape[1], None
     return X if X.shape[1] == estimator.n_features_in_ else None
 
 
-def _refuse_non_numbers(X: Any) -> None:
-    """Name the first column of a frame that does not hold numbers."""
-    for name, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
-        if isinstance(X, pd.DataFrame):
-            numeric = dtype.kind in "biuf"
-        else:
-            numeric = dtype.is_numeric() or dtype.to_python() is bool
-        if not numeric:
-            raise ValueError(f"X must hold numbers, but column {name!r} has dtype {dtype}")
+def _with_levels(estimator: Any, X: Any, reset: bool, setting: Any) -> Any:
+    if not (is_frame(X) or sparse.issparse(X)):
+        X = np.asarray(X, None if isinstance(X, np.ndarray) else object)
+        if X.ndim != 2:
+            return X  # `numeric_features` refuses it in the usual words.
+    check_columns(estimator, X, reset)
+    if reset:
+        _record_categories(estimator, X, setting)
+    categories, names = getattr(estimator, "categories_", {}), fitted_names(estimator)
+    for position in typed_as_categories(X) if is_from_dtype(setting) and not reset else ():
+        if position not in categories:
+            raise ValueError(
+                f"{column_label(names, position)} holds categories or text, but it was fitted as "
+                "a number"
+            )
+    return with_levels(X, categories, names) if categories else X
 
 
-def _refuse_infinity(estimator: Any, X: Any) -> None:
-    values = X.data if sparse.issparse(X) else X
-    values = values.T if values.strides[0] < values.strides[-1] else values
-    n_lines = max(1, _CHUNK_CELLS // math.prod(values.shape[1:]))
-    if any(np.isinf(values[lines]).any() for lines in row_chunks(len(values), n_lines)):
-        refuse_cells(estimator, abs(X) == np.inf, "contains infinity")
+def _record_categories(estimator: Any, X: Any, setting: Any) -> None:
+    """A warm start keeps the levels that its trees know, and adds any new ones after them."""
+    earlier = getattr(estimator, "categories_", {})
+    if categories := find_categories(X, setting, fitted_names(estimator), earlier):
+        estimator.categories_ = categories
+
+
+def _checked_partitions(estimator: Any, X: Partitioned, reset: bool, setting: Any) -> Partitioned:
+    head = first_row(X)
+    check_columns(estimator, head, reset)
+    if reset and (chosen_columns(setting, head) or non_numeric_columns(head)):
+        _record_categories(estimator, X, setting)
+    columns = FittedColumns.of(estimator, setting)
+    check_features(columns, head, reset=False)
+    return X.map(partial(check_features, columns, reset=False))
+
+
+class FittedColumns(BaseEstimator):
+    """What a model has recorded of X's columns, to carry to workers without the model."""
+
+    n_features_in_: int
+
+    def __init__(self, categorical_features: Any = None) -> None:
+        self.categorical_features = categorical_features
+
+    @classmethod
+    def of(cls, model: Any, categorical_features: Any) -> "FittedColumns":
+        columns, recorded = cls(categorical_features), vars(model)
+        vars(columns).update({name: recorded[name] for name in _RECORDED if name in recorded})
+        return columns

@@ -170,6 +170,8 @@ def _splits(
     by_split = features.shape, exact.shape, tree.missing_left.shape
     if {*by_split} != {(n_splits,)} or {entries.shape, tree.n_rows.shape} != {(n_splits + 1,)}:
         raise ValueError("the lengths of a tree's arrays are inconsistent")
+    if np.count_nonzero(np.isnan(exact)) != len(set_starts):
+        raise ValueError("a tree's levels and thresholds are inconsistent")
     if bins is not None:
         encode_thresholds(bins.ruler, features, exact)
     with np.errstate(over="ignore"):

@@ -19,6 +19,8 @@ _KINDS = {
     "pure": "i",
     "values": "iuf",
     "variances": "f",
+    "level_counts": "iu",
+    "levels": "iu",
 }
 _BY_TREE = {"n_leaves": "i", "entropy": "b", "needs_float64": "b"}
 
@@ -29,9 +31,15 @@ def join_trees(trees: Sequence[Tree]) -> dict[str, NDArray[Any]]:
 
 
 def split_trees(
-    joined: Mapping[str, NDArray[Any]], n_features: int, n_classes: tuple[int, ...], n_outputs: int
+    joined: Mapping[str, NDArray[Any]],
+    n_levels: NDArray[np.int64],
+    n_classes: tuple[int, ...],
+    n_outputs: int,
 ) -> list[Tree]:
-    """Undo `join_trees`. Raises a ValueError unless the arrays describe well-formed trees."""
+    """Undo `join_trees`. Raises a ValueError unless the arrays describe well-formed trees.
+
+    `n_levels` has an entry for each feature, which is 0 for a number.
+    """
     arrays = {
         name: _typed(joined[name], name, kinds) for name, kinds in (_KINDS | _BY_TREE).items()
     }
@@ -45,7 +53,8 @@ def split_trees(
     for name, lengths in sizes.items():
         require(len(arrays[name]) == lengths.sum(), name)
     require(len(arrays["entropy"]) == len(arrays["needs_float64"]) == len(n_leaves), "n_leaves")
-    _check_numbers(arrays, n_features, n_classes, n_outputs)
+    _check_numbers(arrays, len(n_levels), n_classes, n_outputs)
+    sizes |= _check_levels(arrays, n_levels, n_leaves - 1)
     parts: dict[str, Any] = {
         name: np.split(arrays[name], np.cumsum(sizes[name])[:-1]) for name in _KINDS
     }
@@ -79,7 +88,6 @@ def _check_numbers(
 ) -> None:
     values, weights, pure = arrays["values"], arrays["weights"], arrays["pure"]
     require(_within(arrays["features"], 0, n_features - 1), "features")
-    require((arrays["thresholds"] < np.inf).all(), "thresholds")
     require(_within(arrays["n_rows"], 1, 2**31), "n_rows")
     require(_within(weights, 1e-300, 1e300), "weights")
     require(_within(pure, -1, n_classes[0] - 1 if len(n_classes) == 1 else -1), "pure")
@@ -90,6 +98,27 @@ def _check_numbers(
     if n_classes:
         totals = np.add.reduceat(values, np.cumsum((0, *n_classes[:-1])), axis=1, dtype=np.float64)
         require((values >= 0).all() and np.allclose(totals / weights[pure < 0, None], 1), "values")
+
+
+def _check_levels(
+    arrays: Mapping[str, NDArray[Any]], n_levels: NDArray[np.int64], n_splits: NDArray[np.int64]
+) -> dict[str, NDArray[np.int64]]:
+    """Check the categorical splits, and return how many counts and levels each tree has."""
+    thresholds, available = arrays["thresholds"], n_levels[arrays["features"]]
+    categorical = np.isnan(thresholds)
+    require(np.array_equal(categorical, available > 0), "thresholds")
+    require(not arrays["missing_left"][thresholds == np.inf].any(), "thresholds")
+    counts, levels = arrays["level_counts"].astype(np.int64), arrays["levels"].astype(np.int64)
+    require(len(counts) == categorical.sum() and _within(counts, 0, 2**16), "level_counts")
+    require(counts.sum() == len(levels), "levels")
+    owners = np.arange(len(counts)).repeat(counts)
+    require(((levels >= 0) & (levels < available[categorical][owners])).all(), "levels")
+    require((np.diff(owners << 16 | levels) > 0).all(), "levels")
+    trees = np.arange(len(n_splits)).repeat(n_splits)[categorical]
+    return {
+        "level_counts": np.bincount(trees, minlength=len(n_splits)),
+        "levels": np.bincount(trees[owners], minlength=len(n_splits)),
+    }
 
 
 def _check_links(links: NDArray[np.int64]) -> None:

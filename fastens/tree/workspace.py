@@ -5,134 +5,167 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import kernel_array, on_cache_lines
+from fastens._kernels.jit import on_cache_lines
 from fastens._kernels.tree import layout
-from fastens._kernels.tree.codes import N_BINS as N_CODES
+from fastens._kernels.tree.codes import N_BINS
 from fastens._kernels.tree.grow import grow
-from fastens._kernels.tree.plant import plant
-from fastens._kernels.tree.sums import HISTOGRAM
+from fastens._kernels.tree.levels import FEW_LEVELS
 from fastens._kernels.tree.vectors import KEY_LANES
 from fastens._threads.pool import raise_if_cancelled
-from fastens.tree.bins import Binned
+from fastens.tree.bins import Binned, Bins, read_only
+from fastens.tree.harvest import used_part
 from fastens.tree.rules import Rules
-from fastens.tree.structure import Tree
 
-_NO_LEAVES, _NO_VARIANCES = np.empty(0, np.int32), np.empty(0)
-_MAX_SORT_ROWS = 2**15
+_NO_LEAVES = np.empty(0, np.int32)
 _STACK = 64  # The smaller child goes first, so at most log2(rows) nodes wait.
-_SHALLOW = 4
 _FIRST_LEAF_VALUES = 2**20  # Pages that stay unwritten take no memory, but outgrown buffers do.
 _FREE_PLACES = 2**14
 _FREE_HISTOGRAMS = 512  # 4 MB.
+_MOST_COPIED = 2**22  # Codes; 8 MB.
+_SHARED_WITH_RULES = (
+    *("classifies", "entropy", "best_first", "n_outputs", "n_channels", "max_depth"),
+    *("min_split", "min_leaf", "max_features", "max_leaves"),
+)
 
 
 class Workspace:
     """Room for a bag of `size` rows. Its size has no effect on the trees."""
 
-    def __init__(self, binned: Binned, rules: Rules, size: int) -> None:
+    def __init__(self, binned: Binned, rules: Rules, size: int, has_stubs: bool) -> None:
         self.size = size
-        self._rules, (self._n_rows, self._n_features) = rules, binned.shape
-        self._settings, self._progress = np.zeros(1, layout.RULES), np.zeros(1, layout.PROGRESS)
-        self._sort_below = _sort_below(rules, binned.bins.n_bins)
+        self._rules, self._bins, (self._n_rows, self._n_features) = rules, binned.bins, binned.shape
+        self._settings, self._progress = np.zeros(1, layout.SETTINGS), np.zeros(1, layout.PROGRESS)
+        for name in _SHARED_WITH_RULES:
+            self._settings[name] = getattr(rules, name)
+        self._settings["sort_below"] = sort_below = _sort_below(rules, binned.bins)
         self._copies = rules.n_outputs == 1 and not rules.best_first
         places = size + self._n_spare(size)
-        self.bag = layout.Bag(np.empty(places, np.uint32), np.empty(places), np.empty(places))
-        self._scratch = self._make_scratch()
-        self._table = (
-            _read_only(binned.codes >> 8, np.uint8),
-            _read_only(self._scratch.copies, np.uint8),
-            _read_only(binned.bins.n_bins, np.int64),
-            _read_only(binned.bins.edges, np.float64),
-            _read_only(binned.bins.medians, np.float64),
+        self.bag = layout.Bag(
+            rows=np.empty(places, np.uint32), weights=np.empty(places), targets=np.empty(places)
         )
+        self._scratch = self._make_scratch(sort_below, places)
+        self._table = layout.Table(
+            codes=read_only(binned.codes, np.uint16),
+            copies=read_only(self._scratch.copies, np.uint16),
+            features=_describe_features(binned.bins, rules),
+        )
+        self._levels = self._make_levels(places) if binned.bins.n_levels.any() else None
+        self._cells = on_cache_lines((self._n_cells(),), np.float64)
+        self._channels = np.zeros((4, rules.n_channels))
         n_leaves = min(size, rules.max_leaves, _FIRST_LEAF_VALUES // (rules.n_channels + 6)) + 3
         self._grown = layout.Grown(
-            np.empty(2 * n_leaves, np.int32),
-            np.empty(n_leaves, layout.SPLIT),
-            np.empty(n_leaves, layout.LEAF),
-            np.empty((n_leaves, rules.n_channels)),
-            np.zeros(n_leaves + 2 if rules.best_first else _STACK, layout.NODE),
+            links=np.empty(2 * n_leaves, np.int32),
+            splits=np.empty(n_leaves, layout.SPLIT),
+            leaves=np.empty(n_leaves, layout.LEAF),
+            values=np.empty((n_leaves, rules.n_channels)),
+            levels=np.empty(4 * binned.bins.n_levels.max() + 8, np.uint16),
+            stubs=np.empty(n_leaves * has_stubs, layout.LEAF),
+            stub_values=np.empty((n_leaves * has_stubs, rules.n_channels)),
+            pending=np.zeros(n_leaves + 2 if rules.best_first else _STACK, layout.NODE),
         )
+        self._root = np.zeros(1, layout.NODE)
+        _fill(self._root, copy=-1, stride=self._n_rows, lowest=-np.inf, highest=np.inf)
 
     def grow(
         self, targets: Any, n: int, weight: float, unit: float, seed: int, leaves: Any
-    ) -> None:
-        """Grow a tree on the bag's first n rows, of this total weight, with targets in `unit`."""
-        rules, progress, n_slots = self._rules, self._progress, self._n_slots(n)
-        self._settings[0] = (
-            *rules[:-3],
-            *(self._sort_below, n_slots, self._copies and leaves is None),
-            *(n, self._n_spare(n), seed),
-            *(rules.min_weight * weight, rules.min_gain * weight / unit / unit),
-        )
-        features, pending = self._scratch.features, self._grown.pending
-        plant(n, self._n_rows, 0 if n_slots else -1, features, pending, progress)
-        table = layout.Table(*self._table, _read_only(targets, np.float64))
-        leaves = _NO_LEAVES if leaves is None else leaves
-        while not grow(
-            table, self.bag, self._scratch, self._grown, self._settings, progress, leaves
-        ):
-            raise_if_cancelled()
-            if progress[0]["n_splits"] + 3 > len(self._grown.leaves):
-                *results, pending = self._grown
-                pending = _doubled(pending) if rules.best_first else pending
-                self._grown = layout.Grown._make([*map(_doubled, results), pending])
+    ) -> layout.Grown:
+        """Grow a tree on the bag's first n rows, of this total weight, with targets in `unit`.
 
-    def harvest(self, whole: bool, peak: float) -> Tree:
-        """Copy the tree out. `whole` says that all weights are whole numbers.
-
-        Variances are only for display, so they are float32 where the `peak` target allows.
+        The result lasts until the next call.
         """
-        _, n_splits, n_leaves, n_mixed, _, _, most_rows, most_weight = self._progress.item()
-        grown, n_classes = self._grown, self._rules.n_classes
-        splits, leaves, values = (
-            grown.splits[:n_splits],
-            grown.leaves[:n_leaves],
-            grown.values[:n_mixed],
+        rules, progress, n_slots = self._rules, self._progress, self._n_slots(n)
+        _fill(
+            self._settings,
+            min_weight=rules.min_weight * weight,
+            min_gain=rules.min_gain * weight / unit / unit,
+            n_slots=n_slots,
+            copies=self._copies and leaves is None,
+            n_rows=n,
+            n_spare=self._n_spare(n),
         )
-        weight_type = np.min_scalar_type(most_weight) if whole else np.float64
-        if n_classes:
-            values, variances = values.astype(weight_type), _NO_VARIANCES
-        else:
-            variance_type = np.float32 if 1e-10 < peak < 1e18 else np.float64
-            values, variances = values.copy(), leaves["variance"].astype(variance_type)
-        return Tree(
-            grown.links[: n_splits + n_leaves].astype(np.min_scalar_type(-n_leaves)),
-            splits["feature"].astype(np.min_scalar_type(self._n_features)),
-            splits["threshold"].copy(),
-            splits["missing_left"].copy(),
-            leaves["n_rows"].astype(np.min_scalar_type(most_rows)),
-            leaves["weight"].astype(weight_type),
-            leaves["pure"].astype(np.min_scalar_type(-values.shape[1])),
-            values,
-            variances,
-            n_classes,
-            self._rules.entropy,
-            needs_float64=False,
-        )
+        _fill(self._root, stop=n, seed=seed % 2**63, slot=0 if n_slots else -1)
+        self._grown.pending[:1] = self._root
+        progress.view(np.uint8).fill(0)
+        progress["n_pending"] = 1
+        sums: Any = layout.ScalarSums(self._cells)
+        if not rules.scalar:
+            sums = layout.ChannelSums(self._cells, self._channels, read_only(targets, np.float64))
+        ruler = self._bins.ruler if rules.random else None
+        kernel = grow[rules.scalar, self._levels is not None, rules.random]
+        room = self._table, self.bag, sums, self._scratch, self._levels, ruler
+        leaves = _NO_LEAVES if leaves is None else leaves
+        while not kernel(*room, self._grown, self._settings, progress, leaves):
+            raise_if_cancelled()
+            self._make_room()
+        return used_part(self._grown, progress[0])
 
-    def _make_scratch(self) -> layout.Scratch:
-        n_cells = N_CODES * (2 + self._rules.n_channels)
-        if self._rules.scalar:
-            n_cells = (layout.GROUP + self._n_slots(self.size) * self._n_features) * HISTOGRAM
-        n_keys = max(self._sort_below, layout.RANK_SORT_ROWS) + KEY_LANES
+    def measure_overlaps(self, n: int, blocks: NDArray[np.int64] | None) -> None:
+        """For each level of the bag's first n rows, the share of its pairs that share a block.
+
+        `blocks` gives each of those rows a stretch of time within which labels overlap.
+        """
+        if self._levels is None:
+            return
+        self._levels.overlaps.fill(0)
+        if blocks is None:
+            return
+        features = self._table.features
+        for number in np.flatnonzero(features["n_levels"] > FEW_LEVELS):
+            codes = self._table.codes[number].take(self.bag.rows[:n]).astype(np.int64)
+            first, n_codes = features["first_level"][number], features["n_levels"][number] + 1
+            pairs, sizes = np.unique(blocks << 16 | codes, return_counts=True)
+            together = np.bincount(pairs & 0xFFFF, sizes * (sizes - 1.0), n_codes)
+            counts = np.bincount(codes, minlength=n_codes)
+            shares = together / np.maximum(counts * (counts - 1.0), 1)
+            self._levels.overlaps[first : first + n_codes] = shares
+
+    def _make_room(self) -> None:
+        grown, progress, full = self._grown, self._progress[0], []
+        if progress["n_splits"] + 3 > len(grown.leaves):
+            full += ["links", "splits", "leaves", "values", "stubs", "stub_values"]
+            full += ["pending"] * self._rules.best_first
+        if 2 * progress["n_listed"] > len(grown.levels):
+            full.append("levels")
+        self._grown = grown._replace(**{name: _doubled(getattr(grown, name)) for name in full})
+
+    def _make_scratch(self, sort_below: int, places: int) -> layout.Scratch:
+        n_keys = max(min(sort_below, layout.POSITION), layout.RANK_SORT_ROWS) + KEY_LANES
         n_copied = min(self.size, self._n_rows // layout.COPY_SHRINKS)
         n_copied += n_copied // (layout.COPY_SHRINKS - 1)  # Copies of copies.
         return layout.Scratch(
-            np.empty(self._n_features, np.int32),
-            np.empty(n_keys, np.int32),
-            np.empty(n_keys, np.int32),
-            np.empty(N_CODES, np.uint32),
-            np.empty(self._copies * n_copied * self._n_features, np.uint8),
-            on_cache_lines((n_cells,), np.float64),
-            np.zeros((4, self._rules.n_channels)),
+            undrawn=np.arange(self._n_features, dtype=np.int32),
+            group=np.zeros(layout.GROUP, np.int32),
+            constants=np.zeros(self._n_features, np.int32),
+            places=np.zeros(self._n_features, np.int32),
+            keys=np.empty(n_keys, np.int32),
+            order=np.empty(n_keys, np.int32),
+            tally=np.empty(layout.N_CELLS, np.uint32),
+            copies=np.empty(min(self._copies * n_copied * self._n_features, _MOST_COPIED), "u2"),
+            gathered=np.empty(places * self._rules.random, np.uint16),
         )
 
+    def _make_levels(self, places: int) -> layout.Levels:
+        n_codes = int(self._bins.n_levels.max()) + 1
+        return layout.Levels(
+            cells=np.zeros(n_codes * layout.CELL),
+            present=np.empty(n_codes + 1, np.int32),
+            means=np.empty(n_codes),
+            recode=np.zeros(n_codes, np.uint16),
+            ranked=np.empty(places, np.uint16),
+            positions=np.arange(places, dtype=np.uint32),
+            scores=np.empty(0 if self._rules.scalar else places),
+            overlaps=np.zeros((self._bins.n_levels + 1).sum()),
+        )
+
+    def _n_cells(self) -> int:
+        """A scalar target has a histogram for each of a group, one to zoom in, and the slots."""
+        if not self._rules.scalar:
+            return layout.N_CELLS * (2 + self._rules.n_channels)
+        return (layout.GROUP + 1 + self._n_slots(self.size) * self._n_features) * layout.HISTOGRAM
+
     def _n_spare(self, n: int) -> int:
-        """Spare places in the bag. Shallow trees, which boosting grows singly, get one a row."""
-        if self._rules.best_first or self._rules.max_depth <= _SHALLOW:
-            return n
-        return min(n, max(_FREE_PLACES, n // 8))
+        """Spare places in the bag. Growing best first, any node may be waiting in them."""
+        return n if self._rules.best_first else min(n, max(_FREE_PLACES, n // 8))
 
     def _n_slots(self, n: int) -> int:
         """How many nodes may keep all their histograms, to subtract a child's from.
@@ -140,23 +173,39 @@ class Workspace:
         Beyond a few megabytes, they get two bytes for each cell of the bag's X.
         """
         rules = self._rules
-        if not rules.scalar or rules.best_first or rules.max_features < self._n_features:
+        searches_all = rules.max_features == self._n_features and not rules.random
+        if not (rules.scalar and searches_all) or rules.best_first:
             return 0
         affordable = max(n // 4096, _FREE_HISTOGRAMS // self._n_features)
         n_slots = min(rules.max_depth, (n // layout.SUBTRACT_ROWS).bit_length(), affordable)
         return n_slots if n_slots > 1 else 0
 
 
-def _sort_below(rules: Rules, n_codes: NDArray[np.int64]) -> int:
+def _fill(records: NDArray[np.void], **fields: Any) -> None:
+    for name, value in fields.items():
+        records[name] = value
+
+
+def _describe_features(bins: Bins, rules: Rules) -> NDArray[np.void]:
+    features = np.zeros(len(bins.n_bins), layout.FEATURE)
+    _fill(
+        features,
+        n_bins=bins.n_bins,
+        n_levels=bins.n_levels,
+        has_steps=bins.even | bins.n_listed.any(axis=1) | (bins.n_levels >= N_BINS - 2),
+        direction=rules.directions,
+        first_level=np.cumsum(bins.n_levels + 1) - bins.n_levels - 1,
+    )
+    return features
+
+
+def _sort_below(rules: Rules, bins: Bins) -> int:
     """The node size below which sorting the rows costs less than sweeping a histogram."""
-    rows_per_code = 0.5 if rules.scalar else 0.5 + rules.n_channels / rules.n_outputs / 4
-    return min(int(rows_per_code * n_codes.sum() / len(n_codes)) + 4, _MAX_SORT_ROWS)
-
-
-def _read_only(values: NDArray[Any], dtype: type) -> NDArray[Any]:
-    view = kernel_array(values, dtype).view()
-    view.setflags(write=False)
-    return view
+    if rules.random:
+        return 2**62  # No node of an extra tree fills a histogram.
+    rows_per_bin = 0.5 if rules.scalar else 0.5 + rules.n_channels / rules.n_outputs / 4
+    mean_bins = np.maximum(bins.n_bins, np.minimum(bins.n_levels, N_BINS)).mean()
+    return min(int(rows_per_bin * mean_bins) + 4, layout.POSITION)
 
 
 def _doubled(array: NDArray[Any]) -> NDArray[Any]:

@@ -16,6 +16,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from fastens import (
     BaggingClassifier,
     DecisionTreeClassifier,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
     Spans,
@@ -34,17 +36,22 @@ def forest(n_estimators=6, **parameters):
     return RandomForestClassifier(n_estimators, random_state=0, **parameters)
 
 
-@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+@pytest.mark.parametrize(
+    "kind",
+    [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor],
+)
 def test_scikit_learn_conventions(kind):
     names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
     failures = dict.fromkeys(names, "weights are draw probabilities")
-    check_estimator(kind(5), expected_failed_checks=failures, on_skip=None)
+    check_estimator(
+        kind(5), expected_failed_checks=failures if kind().bootstrap else {}, on_skip=None
+    )
 
 
 def test_scikit_learns_default_parameters_are_accepted_and_missing_options_raise():
     defaults = sklearn.ensemble.RandomForestClassifier(2).get_params()
     assert len(RandomForestClassifier(**defaults).fit(X, Y)) == 2
-    for name, value in {"ccp_alpha": 0.1, "monotonic_cst": [1] * 6, "criterion": "poisson"}.items():
+    for name, value in {"ccp_alpha": 0.1, "criterion": "poisson"}.items():
         with pytest.raises(ValueError, match=name):
             RandomForestRegressor(**{name: value}).fit(X, Z)
 
@@ -131,9 +138,10 @@ def test_columns_are_checked_by_name():
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_a_text_column_is_named(frame):
-    with pytest.raises(ValueError, match="column 'asset' has dtype"):
-        forest().fit(frame({"up": [True, False], "asset": ["USD", "JPY"]}), [0, 1])
+def test_a_column_of_dates_is_named(frame):
+    days = np.array(["2020-01-01", "2020-01-02"], "M8[ms]")
+    with pytest.raises(ValueError, match="column 'day' has dtype"):
+        forest().fit(frame({"asset": ["USD", "JPY"], "day": days}), [0, 1])
 
 
 def test_weightless_rows_are_as_good_as_absent():

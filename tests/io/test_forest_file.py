@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fastens import RandomForestClassifier, RandomForestRegressor, load
+from fastens import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor, load
 
 VERSION_1 = Path(__file__).with_name("data") / "forest_version_1.npz"
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
@@ -89,7 +89,7 @@ def edited(edit):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda header, _: header.update(version=2), "upgrade fastens"),
+        (lambda header, _: header.update(version=3), "upgrade fastens"),
         (lambda header, _: header.update(format="other"), "format"),
         (lambda header, _: header.update(n_features=3), "feature_names"),
         (lambda header, _: header["classes"][0].pop(), "pure|values"),
@@ -140,3 +140,24 @@ def test_altered_numbers_are_refused_or_give_probabilities(tmp_path, data):
         return
     assert np.allclose(loaded.predict_proba(X).sum(axis=1), 1)
     assert np.isfinite(loaded.feature_importances_).all()
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
+def test_categories_constraints_and_string_labels_come_back(tmp_path, kind):
+    frame = pd.DataFrame(
+        {
+            ("a", 1): X.a.mask(X.b > 1).mask(X.b < -1, np.inf),
+            ("b", 2): pd.cut(X.b, 4),
+            ("c", 3): np.array(["x", "y", None])[CODES],
+            ("d", 4): pd.Categorical(pd.to_datetime(CODES[::-1], unit="D", utc=True)),
+        }
+    )
+    y = np.array(["down", "up"], np.dtypes.StringDType())[(Z > 0) * 1]
+    model = kind(3, monotonic_cst={("a", 1): 1}).fit(frame, y)
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert (type(loaded), loaded.get_params()) == (kind, model.get_params())
+    assert_array_equal(loaded.predict(frame), model.predict(frame), strict=True)
+    assert_array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    with pytest.raises(ValueError, match="another order"):
+        loaded.predict(frame.iloc[:, ::-1])

@@ -59,3 +59,9 @@ def leaves(nodes, X):
     for node, rows in visit(nodes, X):
         reached[rows] = node
     return reached
+
+
+def best_subset_gain(levels, y, weights):
+    """The largest fall in variance over every way to part the levels 0, 1, 2, ... in two."""
+    subsets = range(1, 2 ** levels.max())
+    return max(gain(y, weights, (subset >> levels) & 1 == 1, "squared_error") for subset in subsets)

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import sklearn.tree
 from hypothesis import given
@@ -43,6 +42,9 @@ def test_class_weight_follows_scikit_learn(class_weight):
         ("max_leaf_nodes", 1),
         ("min_impurity_decrease", np.nan),
         ("max_bins", 256),
+        ("splitter", "worst"),
+        ("monotonic_cst", [1, 0]),
+        ("categorical_features", "all"),
         ("class_weight", "balanced_subsample"),
         ("class_weight", {"up": -1}),
         ("class_weight", [{}, {}]),
@@ -62,13 +64,17 @@ def test_huge_limits_mean_no_limit():
     assert DecisionTreeRegressor(min_samples_leaf=10**30).fit(X, X[:, 0]).get_n_leaves() == 1
 
 
-def test_infinity_is_named_by_row_and_column():
-    frame = pd.DataFrame(X, columns=list("abc"))
-    model = DecisionTreeClassifier().fit(frame, LABELS)
-    frame.loc[7, "b"] = -np.inf
-    for call in model.predict, lambda frame: model.fit(frame, LABELS):
-        with pytest.raises(ValueError, match="infinity at row 7, column 'b'"):
-            call(frame)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 1e12])
+def test_infinities_are_the_ends_of_the_order_and_are_not_missing(dtype, offset):
+    x = np.array([-np.inf, offset, offset + 2**17, offset + 2**17 + 1, np.inf, np.nan], dtype)
+    y = [0, 1, 2, 2, 3, 4]
+    for n_copies in 1, 20:  # A few rows take another route than many.
+        rows = x.repeat(n_copies)[:, None]
+        model = DecisionTreeRegressor().fit(rows, np.repeat(y, n_copies))
+        assert_array_equal(model.predict(rows), np.repeat(y, n_copies))
+    model = DecisionTreeRegressor().fit([[1], [2], [np.nan]], [1, 2, 9])
+    assert model.predict([[-np.inf], [np.inf], [np.nan]]).tolist() == [1, 2, 9]
 
 
 def test_targets_whose_sum_could_overflow_are_refused():

@@ -1,5 +1,7 @@
 """Splits against an exhaustive search. Features have few values, so bins lose nothing."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import sklearn.tree
@@ -9,6 +11,8 @@ from fastens import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree import workspace
 from fastens.tree.bins import bin_features
 from fastens.tree.ensemble import TreeEnsemble
+from fastens.tree.grower import Grower
+from fastens.tree.rules import make_rules
 from tests.naive import trees as naive
 
 TASKS = {
@@ -109,8 +113,9 @@ def test_a_tree_depends_on_its_rows_and_not_on_their_positions(task):
     y, rows = y - y.min(), np.arange(0, len(X), 8)
     n_classes = () if task == "regression" else (int(y.max()) + 1,)
     binned, model = bin_features(X), tree_for(task, max_features=40, min_samples_leaf=2)
-    whole = model.grower(binned, n_classes).grow(y, weights[rows], rows, seed=3)
-    part = model.grower(binned.take_rows(rows), n_classes).grow(y[rows], weights[rows], seed=3)
+    rules = make_rules(model, SimpleNamespace(n_features_in_=64), len(X), n_classes)
+    whole = Grower(binned, rules).grow(y, weights[rows], rows, seed=3)
+    part = Grower(binned.take_rows(rows), rules).grow(y[rows], weights[rows], seed=3)
     for name in "links", "features", "thresholds", "missing_left", "values":
         assert_array_equal(getattr(whole, name), getattr(part, name))
     reached = TreeEnsemble([whole]).apply(X[rows])[:, 0]
@@ -121,9 +126,7 @@ def test_growing_reports_the_leaf_of_every_row():
     X, y, weights = problem("regression", 500, 20)
     weights[::3] = 0
     leaves = np.empty(len(X), np.int32)
-    tree = (
-        tree_for("regression", max_depth=4).grower(bin_features(X)).grow(y, weights, leaves=leaves)
-    )
+    tree = tree_for("regression", max_depth=4).grower(X).grow(y, weights, leaves=leaves)
     assert_array_equal(leaves, TreeEnsemble([tree]).apply(X)[:, 0])
 
 
@@ -168,7 +171,7 @@ def test_features_are_drawn_until_one_splits():
 
 def test_features_are_drawn_evenly():
     X, y, _ = problem("regression", 50, 20, 6)
-    grower = DecisionTreeRegressor(max_features=1, max_depth=1).grower(bin_features(X))
+    grower = DecisionTreeRegressor(max_features=1, max_depth=1).grower(X)
     counts = np.bincount([grower.grow(y, seed=seed).features[0] for seed in range(1200)])
     assert abs(counts - 200).max() < 50
 
@@ -184,5 +187,24 @@ def test_unseen_missing_values_follow_the_larger_side():
 def test_values_between_the_two_sides_go_to_the_nearer_one(scale):
     X = np.array([[-100], [-60], [-50], [-3], [-2], [-1], [0]]) * scale
     model, ends = DecisionTreeRegressor(), np.array([0, 6])
-    tree = model.grower(bin_features(X)).grow(X[:, 0], rows=ends)
+    tree = model.grower(X).grow(X[:, 0], rows=ends)
     assert_array_equal(model.with_tree(tree, 1).predict(X), X[[0, 0, 0, 6, 6, 6, 6], 0])
+
+
+@pytest.mark.parametrize("task", ["regression", "many_classes"])
+@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"splitter": "random"}])
+def test_a_tree_cut_at_a_depth_is_the_tree_grown_to_that_depth(task, options):
+    X, y, weights = problem(task, 3000, 400, 4)
+    X[:, 0], y = X[:, 0] % 9, y - y.min()
+    n_classes = () if task == "regression" else (int(y.max()) + 1,)
+    columns = SimpleNamespace(n_features_in_=4, categories_={0: range(9)})
+
+    def grow(max_depth, depths=()):
+        rules = make_rules(
+            tree_for(task, max_depth=max_depth, **options), columns, len(X), n_classes
+        )
+        binned = bin_features(X, n_levels=rules.n_levels)
+        return Grower(binned, rules, depths).grow(y, weights, seed=5)
+
+    for depth, cut in grow(None, (1, 4, 9, 99)).views["cuts"].items():
+        assert_array_equal(*(TreeEnsemble([tree]).predict(X) for tree in (cut, grow(depth))))

@@ -54,7 +54,7 @@ def test_sums_add_the_wanted_leaves_in_tree_order(n_classes):
     wanted = np.random.default_rng(0).random(terms.shape[:2]) < 0.4
     assert_array_equal(trees.sum(X), sum(terms))
     assert_array_equal(trees.sum(X, wanted), sum(terms * wanted[..., None]))
-    assert_array_equal(trees.sum(bin_features(X, max_bins=255)), sum(terms))
+    assert_array_equal(trees.sum(bin_features(X)), sum(terms))
 
 
 def test_predicting_does_not_enlarge_the_pickle():

@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import float32, float64, from_dtype, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from fastens._kernels.jit import Kernel, kernel, subroutine, writes
 
@@ -47,6 +47,22 @@ def records(dtype: np.dtype, ndim: int = 1) -> types.Array:
     return writes(from_dtype(dtype), ndim)
 
 
-def named(kind: type, **field_types: types.Type) -> types.NamedTuple:
+def named(kind: type, **field_types: types.Type) -> types.BaseTuple:
     """The type of a kernel's argument of this `NamedTuple` class, given by field name."""
-    return types.NamedTuple([field_types[name] for name in kind._fields], kind)  # type: ignore[attr-defined]
+    return types.BaseTuple.from_types([field_types[name] for name in kind._fields], kind)  # type: ignore[attr-defined]
+
+
+def by_type(routines: dict[type, Any]) -> Callable[..., Any]:
+    """A routine that is one of several, by the `NamedTuple` class of its first argument.
+
+    Numba chooses while compiling, so a kernel compiles and holds only the one that it uses.
+    """
+
+    def dispatch(*arguments: Any) -> Any:
+        return routines[type(arguments[0])](*arguments)
+
+    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": True}
+    overload(dispatch, jit_options=options, strict=False)(
+        lambda *kinds: routines[kinds[0].instance_class]
+    )
+    return dispatch

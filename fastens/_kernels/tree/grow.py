@@ -1,99 +1,66 @@
-"""Grows one tree: depth first, smaller child first, or best first when leaves are limited."""
+"""Grows one tree: depth first, smaller child first, or best first when leaves are limited.
+
+`levels` is None unless a feature is categorical, and `ruler` unless cuts are random. Numba compiles
+no code for what is None, so each kind of tree has a kernel of its own.
+"""
 
 import math
+from itertools import product
 from typing import Any
 
 import numpy as np
-from numba import int32
+from numba import int32, types
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, writes
-from fastens._kernels.tree.codes import N_BINS as N_CODES
-from fastens._kernels.tree.declare import inlined, pasted, routine
+from fastens._kernels.random import random_bits
+from fastens._kernels.tree.codes import RULER, TOP_CODE, Ruler
+from fastens._kernels.tree.columns import column_of
+from fastens._kernels.tree.declare import pasted, records, routine
 from fastens._kernels.tree.layout import (
     BAG,
-    CELL,
-    CENTRE,
+    CHANNEL_SUMS,
     COPY_SHRINKS,
-    GROUP,
+    DRAW_CHILD,
     GROWN,
+    LEVELS,
     PROGRESS,
-    RULES,
+    SCALAR_SUMS,
     SCRATCH,
+    SETTINGS,
     SUBTRACT_ROWS,
     TABLE,
-    TOTAL,
     Bag,
     Grown,
+    Levels,
     Scratch,
     Table,
-    records,
 )
+from fastens._kernels.tree.levels import list_left_levels
 from fastens._kernels.tree.partition import partition
+from fastens._kernels.tree.pending import copy_node, pop, push
+from fastens._kernels.tree.scalar import moments
 from fastens._kernels.tree.search import find_split
-from fastens._kernels.tree.sums import (
-    column_of,
-    fill_scalar,
-    histogram_start,
-    summarise_channels,
-    summarise_scalar,
-)
-from fastens._kernels.tree.vectors import KEY_LANES, count_below
+from fastens._kernels.tree.sums import describe_leaf, subtract_sibling, summarise
 
 _WORK_PER_CALL = 2**26
-_CACHE_BYTES = 2**20
-_TIE = 2**-13  # A value exactly halfway goes left, whatever the rounding.
+_CACHE_CODES = 2**18  # So many codes stay in cache.
 
 
-@inlined
-def _push(pending: NDArray, progress: Any, best_first: bool) -> None:
-    """Add the node that waits just past the end of `pending`. The last element is spare."""
-    i = progress.n_pending
-    progress.n_pending += 1
-    while best_first and i > 0 and pending[i].priority > pending[(i - 1) >> 1].priority:
-        _swap(pending, i, (i - 1) >> 1)
-        i = (i - 1) >> 1
+@pasted
+def _copy_codes(table: Table, rows: NDArray, copies: NDArray, settings: Any, node: Any) -> None:
+    """Give the node a dense copy of its codes, after its ancestor's, and renumber its rows.
 
-
-@inlined
-def _pop(pending: NDArray, progress: Any, best_first: bool) -> None:
-    """Move the next node to just past the end of `pending`."""
-    progress.n_pending -= 1
-    i, n = np.int64(0), progress.n_pending
-    if best_first:
-        _swap(pending, i, n)
-    while best_first and 2 * i + 1 < n:
-        child = 2 * i + 1
-        child += child + 1 < n and pending[child + 1].priority > pending[child].priority
-        if pending[child].priority <= pending[i].priority:
-            break
-        _swap(pending, i, child)
-        i = child
-
-
-@routine
-def _swap(pending: NDArray, i: int, j: int) -> None:
-    pending[-1] = pending[i]
-    pending[i] = pending[j]
-    pending[j] = pending[-1]
-
-
-@inlined
-def _gains_from_copy(table: Table, rules: Any, node: Any) -> bool:
-    """Whether the node's rows are scattered beyond the cache, and will be read often enough."""
-    n, n_features = node.stop - node.start, len(table.codes)
-    if n * COPY_SHRINKS > node.stride or node.stride * n_features < _CACHE_BYTES:
-        return False
-    levels = min(rules.max_depth - node.depth, math.log2(n / rules.min_leaf))
-    return levels * rules.max_features > 1.25 * n_features
-
-
-@routine
-def _copy_codes(table: Table, rows: NDArray, copies: NDArray, node: Any) -> None:
-    """Give the node a dense copy of its codes, after its ancestor's, and renumber its rows."""
+    That pays if its rows are scattered beyond the cache, and will be read often enough.
+    """
     start, n, n_features = unsigned(node.start), node.stop - node.start, len(table.codes)
+    if n * COPY_SHRINKS > node.stride or node.stride * n_features < _CACHE_CODES:
+        return
     at = 0 if node.copy < 0 else node.copy + node.stride * n_features
+    n_levels = min(settings.max_depth - node.depth, math.log2(n / settings.min_leaf))
+    if n_levels * settings.max_features <= 1.25 * n_features or at + n * n_features > len(copies):
+        return
     for feature in range(n_features):
         column, copy = column_of(table, node, feature), copies[at + feature * n :]
         for j in range(n):
@@ -103,140 +70,162 @@ def _copy_codes(table: Table, rows: NDArray, copies: NDArray, node: Any) -> None
     node.copy, node.stride = at, n
 
 
-@pasted
-def _subtract_sibling(table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any) -> None:
-    """Fill the smaller child's slot, and leave the rest of the parent's to the larger."""
-    cells, n_features = scratch.cells, len(scratch.features)
-    smaller.slot = larger.slot + 1
-    for position in range(larger.n_constant, n_features):
-        if (position - larger.n_constant) % GROUP == 0:
-            fill_scalar(table, bag, scratch, smaller, position, min(GROUP, n_features - position))
-        whole = unsigned(histogram_start(scratch, larger.slot, position))
-        part = unsigned(histogram_start(scratch, smaller.slot, position))
-        for i in range(unsigned(table.n_codes[scratch.features[position]] * CELL)):
-            cells[whole + i] -= cells[part + i]
+@routine
+def _bound_children(bag: Bag, direction: int, left: Any, right: Any) -> None:
+    """Keep each side's leaves on its own side of the middle of the two means.
+
+    Every leaf on one side is then at most every leaf on the other, whatever splits follow.
+    """
+    middle = 0.0
+    for side in left, right:
+        weight, total, _ = moments(bag.weights, bag.targets, side.start, side.stop, side.origin)
+        middle += min(max(side.origin + total / weight, side.lowest), side.highest) / 2
+    middle = min(max(middle, left.lowest), left.highest)
+    if direction > 0:
+        left.highest = right.lowest = middle
+    else:
+        left.lowest = right.highest = middle
 
 
 @pasted
-def _threshold(table: Table, node: Any) -> float:
-    """The edge that sends each bin between the two sides to the side nearer in value."""
-    cut, medians = node.cut, table.medians[node.feature]
-    if cut > 0 and node.high > cut + 1:
-        halfway = medians[cut] * (0.5 - _TIE) + medians[node.high] * (0.5 + _TIE)
-        n_nearer = 0
-        for start in range(0, N_CODES, KEY_LANES):
-            n_nearer += count_below(medians, start, halfway)
-        cut = min(max(n_nearer - 1, cut), node.high - 1)
-    return float(table.edges[node.feature, cut])
-
-
-@pasted
-def _split(
-    table: Table, bag: Bag, scratch: Scratch, grown: Grown, rules: Any, progress: Any
-) -> None:
-    """Replace the node just past the end of `pending` with its children."""
-    pending, number = grown.pending, progress.n_splits
-    node = pending[progress.n_pending]
-    middle = partition(column_of(table, node, node.feature), bag, rules, node)
-    start, stop = node.start + node.shift, node.stop + node.shift
-    left_larger = middle - start > stop - middle
-    split = grown.splits[number]
-    split.feature, split.threshold = node.feature, _threshold(table, node)
+def _deal_rows(
+    table: Table,
+    bag: Bag,
+    sums: Any,
+    levels: Levels | None,
+    grown: Grown,
+    settings: Any,
+    progress: Any,
+) -> int:
+    """Record the split of the node in hand and separate its rows; return where the right start."""
+    node, split = grown.pending[progress.n_pending], grown.splits[progress.n_splits]
+    feature, column = table.features[node.feature], column_of(table, node, node.feature)
+    split.feature, split.cut, split.high = node.feature, node.cut, node.high
+    if levels is not None and feature.n_levels:
+        list_left_levels(levels, sums, column, bag, settings, node, feature, grown, progress)
+        return partition(column, levels.recode, bag, settings, node)
+    middle = partition(column, None, bag, settings, node)
+    left_larger = 2 * (middle - node.shift) > node.start + node.stop
     split.missing_left = node.missing_left if node.saw_missing else left_larger
+    return middle
+
+
+@pasted
+def _add_children(
+    table: Table,
+    bag: Bag,
+    sums: Any,
+    scratch: Scratch,
+    grown: Grown,
+    settings: Any,
+    progress: Any,
+    middle: int,
+) -> None:
+    """Replace the node in hand, whose rows have been dealt, with its children."""
+    pending, number, at = grown.pending, progress.n_splits, progress.n_pending
+    node = pending[at]
+    start, stop, seed = node.start + node.shift, node.stop + node.shift, node.seed
     grown.links[node.number] = number
     progress.n_splits += 1
-
     node.depth, node.shift = node.depth + 1, -node.shift
     node.searched, node.priority = False, np.inf
-    at = progress.n_pending
-    pending[at + 1] = node
-    larger, smaller = node, pending[at + 1]
+    copy_node(node, pending[at + 1])
+    larger, smaller, left_larger = node, pending[at + 1], np.int64(middle - start > stop - middle)
     left, right = pending[at + 1 - left_larger], pending[at + left_larger]
     left.number, left.start, left.stop = 2 * number + 1, start, middle
     right.number, right.start, right.stop = 2 * number + 2, middle, stop
-    worthwhile = larger.stop - larger.start >= SUBTRACT_ROWS and node.depth < rules.max_depth
-    if worthwhile and 0 <= node.slot < rules.n_slots - 1:
-        _subtract_sibling(table, bag, scratch, larger, smaller)
+    left.seed = np.int64(random_bits(seed, np.int64(DRAW_CHILD)) >> unsigned(2))
+    right.seed = np.int64(random_bits(seed, np.int64(DRAW_CHILD + 1)) >> unsigned(2))
+    direction = table.features[node.feature].direction
+    if direction and node.cut < TOP_CODE:
+        _bound_children(bag, direction, left, right)
+    worthwhile = larger.stop - larger.start >= SUBTRACT_ROWS and node.depth < settings.max_depth
+    if worthwhile and 0 <= node.slot < settings.n_slots - 1:
+        subtract_sibling(sums, table, bag, scratch, larger, smaller)
     else:
         larger.slot = smaller.slot = -1
     for _ in range(2):
-        _push(pending, progress, rules.best_first)
+        push(pending, progress, settings.best_first)
 
 
-@inlined
-def _add_leaf(channels: NDArray, grown: Grown, rules: Any, progress: Any, node: Any) -> None:
-    leaf, values = grown.leaves[progress.n_leaves], grown.values[progress.n_mixed]
+@routine
+def _make_leaf(sums: Any, settings: Any, node: Any, leaf: Any, values: NDArray) -> None:
     leaf.weight, leaf.variance, leaf.n_rows = node.weight, node.impurity, node.stop - node.start
-    leaf.pure = -1
-    if rules.classifies and rules.n_outputs == 1 and node.impurity == 0:
-        leaf.pure = 0
-        while channels[TOTAL, leaf.pure] == 0:
-            leaf.pure += 1
-    else:
-        progress.n_mixed += 1
-        for channel in range(rules.n_channels):
-            total = channels[TOTAL, channel]
-            if rules.classifies:
-                values[channel] = total
-            elif rules.scalar:
-                values[channel] = node.origin + node.mean
-            else:
-                values[channel] = channels[CENTRE, channel] + total / node.weight
-    grown.links[node.number] = ~progress.n_leaves
-    progress.n_leaves += 1
-    progress.most_rows = max(progress.most_rows, leaf.n_rows)
-    progress.most_weight = max(progress.most_weight, int(min(node.weight, 2.0**62)))
+    leaf.pure, leaf.depth = -1, node.depth
+    describe_leaf(sums, settings, node, leaf, values)
 
 
-@inlined
-def _may_split(rules: Any, progress: Any, node: Any) -> bool:
+@pasted
+def _may_split(settings: Any, progress: Any, node: Any) -> bool:
     return (
-        node.impurity > 0
-        and node.stop - node.start >= rules.min_split
-        and node.depth < rules.max_depth
-        and node.weight >= 2 * rules.min_weight
-        and progress.n_splits < rules.max_leaves - 1
+        (node.impurity > 0)
+        & (node.stop - node.start >= settings.min_split)
+        & (node.depth < settings.max_depth)
+        & (node.weight >= 2 * settings.min_weight)
+        & (progress.n_splits < settings.max_leaves - 1)
     )
 
 
-@kernel(TABLE, BAG, SCRATCH, GROWN, records(RULES), records(PROGRESS), writes(int32), _nrt=False)
-def grow(
+def _grow(
     table: Table,
     bag: Bag,
+    sums: Any,
     scratch: Scratch,
+    levels: Levels | None,
+    ruler: Ruler | None,
     grown: Grown,
-    all_rules: NDArray,
+    all_settings: NDArray,
     all_progress: NDArray,
     leaf_of_row: NDArray,
 ) -> bool:
     """Visit pending nodes. Returns whether none is left; otherwise call again, with more room."""
-    rules, progress = all_rules[0], all_progress[0]
+    settings, progress = all_settings[0], all_progress[0]
     progress.work = 0
     while progress.n_pending:
         if progress.work > _WORK_PER_CALL or progress.n_splits + 3 > len(grown.leaves):
             return False
-        _pop(grown.pending, progress, rules.best_first)
+        if levels is not None and progress.n_listed + len(levels.present) > len(grown.levels):
+            return False
+        pop(grown.pending, progress, settings.best_first)
         node = grown.pending[progress.n_pending]
-        if rules.scalar:
-            summarise_scalar(bag, scratch.channels, rules, node)
-        else:
-            summarise_channels(table.targets, bag, scratch.channels, rules, node)
-        splits = _may_split(rules, progress, node)
+        summarise(sums, bag, settings, node)
+        splits = _may_split(settings, progress, node)
         if splits and not node.searched:
-            if rules.copies and _gains_from_copy(table, rules, node):
-                _copy_codes(table, bag.rows, scratch.copies, node)
-            find_split(table, bag, scratch, rules, progress, node)
+            if settings.copies:
+                _copy_codes(table, bag.rows, scratch.copies, settings, node)
+            n_drawn = find_split(table, bag, sums, scratch, levels, ruler, settings, node)
+            progress.work += n_drawn * (node.stop - node.start)
             node.searched, node.priority = True, node.gain * node.weight
-            splits = node.gain >= 0 and node.priority >= rules.min_gain
-            if splits and rules.best_first:
-                _push(grown.pending, progress, rules.best_first)
+            splits = node.gain >= 0 and node.priority >= settings.min_gain
+            if splits and settings.best_first:
+                push(grown.pending, progress, settings.best_first)
                 continue
         if splits:
-            _split(table, bag, scratch, grown, rules, progress)
+            if len(grown.stubs):
+                stub, values = grown.stubs[progress.n_splits], grown.stub_values[progress.n_splits]
+                _make_leaf(sums, settings, node, stub, values)
+            middle = _deal_rows(table, bag, sums, levels, grown, settings, progress)
+            _add_children(table, bag, sums, scratch, grown, settings, progress, middle)
             continue
         if len(leaf_of_row):
             number = progress.n_leaves
             for i in range(unsigned(node.start), unsigned(node.stop)):
                 leaf_of_row[bag.rows[i]] = number
-        _add_leaf(scratch.channels, grown, rules, progress, node)
+        leaf = grown.leaves[progress.n_leaves]
+        _make_leaf(sums, settings, node, leaf, grown.values[progress.n_mixed])
+        grown.links[node.number] = ~progress.n_leaves
+        progress.n_leaves += 1
+        progress.n_mixed += leaf.pure < 0
     return True
+
+
+# The kernels, by whether the target is scalar, a feature is categorical, and cuts are random.
+grow = {
+    (scalar, categorical, random): kernel(
+        *(TABLE, BAG, SCALAR_SUMS if scalar else CHANNEL_SUMS, SCRATCH),
+        *(LEVELS if categorical else types.none, RULER if random else types.none),
+        *(GROWN, records(SETTINGS), records(PROGRESS), writes(int32)),
+        _nrt=False,
+    )(_grow)
+    for scalar, categorical, random in product((False, True), repeat=3)
+}

@@ -1,321 +1,249 @@
-"""Finds a node's best split, by sweeping histograms or, in small nodes, the sorted rows.
+"""Finds a node's best split: it draws features and proposes their cuts, for `judge.py` to score.
 
-A sweep returns the merit of its best cut: an integer whose high bits are those of the gain and
-whose low 16 bits give the position, so that one branch-free maximum finds both. Of cuts that are
-equal but for rounding, the first wins. Gains are per unit of the node's weight.
+There are three ways to propose. A small node sorts its rows and cuts between any two codes. A large
+one cuts between the cells of a histogram. An extra tree proposes one cut at random.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.random import random_below
-from fastens._kernels.tree.declare import inlined, pasted, routine
-from fastens._kernels.tree.layout import CELL, GROUP, LEFT, TERM, TOTAL, Bag, Scratch, Table
+from fastens._kernels.random import random_below, random_unit
+from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE, Ruler, cut_between
+from fastens._kernels.tree.columns import column_of, is_constant, sort_rows, zoom
+from fastens._kernels.tree.declare import pasted
+from fastens._kernels.tree.judge import BASE, Judge, choose, improves, make_judge, position_of
+from fastens._kernels.tree.layout import (
+    DRAW_CUT,
+    DRAW_SIDE,
+    GROUP,
+    POSITION,
+    POSITION_BITS,
+    Bag,
+    Levels,
+    Scratch,
+    Table,
+)
+from fastens._kernels.tree.levels import CONSTANT, order_levels
 from fastens._kernels.tree.sums import (
-    column_of,
-    entry,
-    fill_channels,
-    fill_scalar,
-    histogram_start,
-    sort_rows,
-    x_log_x,
+    cell_width,
+    fill,
+    fill_group,
+    group_histogram,
+    lacks_histograms,
+    score_cut,
+    sweep_cells,
+    sweep_rows,
 )
 
-_POSITION = 0xFFFF
-_TIE = 1 + 1e-9
-_BASE = 1 / 16  # Of the impurity, added to gains so that rounding errors near 0 are ties too.
+_ZOOM_BINS = 32  # A node whose values span at most so many bins looks at their steps.
 
 
-@inlined
-def _merit(gain: float, position: int) -> int:
-    bits = int(np.float64(gain).view(np.int64))
-    return ((bits + 0x8000) | _POSITION) - position
+class Candidate(NamedTuple):
+    """A drawn feature. The code of the row at position i of the bag is `column[rows[i]]`."""
 
-
-@inlined
-def _limits(rules: Any, node: Any) -> Any:
-    """The least and most rows, and then weight, that may go left."""
-    most_weight = node.weight - rules.min_weight if rules.min_weight else np.inf
-    least_weight = rules.min_weight if rules.min_weight else -np.inf
-    return rules.min_leaf, node.stop - node.start - rules.min_leaf, least_weight, most_weight
-
-
-@inlined
-def _allowed(limits: Any, n_left: Any, weight: float) -> bool:
-    return limits[0] <= n_left <= limits[1] and limits[2] <= weight <= limits[3]
-
-
-@inlined
-def _scalar_gain(share: float, excess: float) -> float:
-    """The fall in variance when `share` of the weight, and `excess` over its due, goes left."""
-    return excess * excess / max(share * (1 - share), 1e-15)
-
-
-@inlined
-def _sweep_scalar_bins(
-    cells: NDArray, start: int, rules: Any, node: Any, first: int, n_codes: int
-) -> int:
-    scale, mean = 1 / node.weight, node.origin - node.centre + node.mean
-    n_left = weight = amount = 0.0
-    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
-    for code in range(first, n_codes - 1):
-        cell = unsigned(start + code * CELL)
-        n_left += cells[cell]
-        weight += cells[cell + unsigned(1)]
-        amount += cells[cell + unsigned(2)]
-        if _allowed(limits, n_left, weight):
-            gain = _scalar_gain(weight * scale, (amount - weight * mean) * scale)
-            best = max(best, _merit(gain + base, code))
-    return best
-
-
-@inlined
-def _ends_run(order: NDArray, j: int) -> int:
-    """All ones if the next sorted row has another code, else 0."""
-    return (_POSITION - (order[unsigned(j)] ^ order[unsigned(j + 1)])) >> 63
-
-
-@inlined
-def _sweep_scalar_rows(bag: Bag, order: NDArray, rules: Any, node: Any, first: int) -> int:
-    scale, origin, mean = 1 / node.weight, node.origin, node.mean
-    weight = amount = 0.0
-    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
-    for j in range(first, node.stop - node.start - 1):
-        i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
-        weight += bag.weights[i]
-        amount += bag.weights[i] * (bag.targets[i] - origin - mean)
-        if _allowed(limits, j + 1 - first, weight):
-            gain = _scalar_gain(weight * scale, amount * scale)
-            best = max(best, _merit(gain + base, j) & _ends_run(order, j))
-    return best
-
-
-@inlined
-def _start_sweep(channels: NDArray, rules: Any, scale: float) -> float:
-    """Empty the left side. Returns the node's sum of squared shares, or of p log p."""
-    whole = 0.0
-    for channel in range(rules.n_channels):
-        total = channels[TOTAL, channel] * scale
-        channels[LEFT, channel] = 0.0
-        channels[TERM, channel] = term = x_log_x(total) if rules.entropy else total * total
-        whole += term
-    return whole
-
-
-@inlined
-def _move_left(channels: NDArray, rules: Any, scale: float, channel: Any, amount: float) -> Any:
-    """The changes in sum(left²) and sum(left * total), or in both sides' sum of p log p."""
-    amount *= scale
-    before, total = channels[LEFT, channel], channels[TOTAL, channel] * scale
-    channels[LEFT, channel] = after = before + amount
-    if not rules.entropy:
-        return amount * (before + after), amount * total
-    if amount == 0:
-        return 0.0, 0.0
-    old = channels[TERM, channel]
-    channels[TERM, channel] = new = x_log_x(after) + x_log_x(total - after)
-    return new - old, 0.0
-
-
-@inlined
-def _channel_gain(rules: Any, share: float, own: float, cross: float, whole: float) -> float:
-    if rules.entropy:
-        return max(own - rules.n_outputs * (x_log_x(share) + x_log_x(1 - share)), 0.0)
-    return max(own + share * (share * whole - 2 * cross), 0.0) / max(share * (1 - share), 1e-9)
-
-
-@routine
-def _sweep_channel_bins(
-    cells: NDArray, channels: NDArray, rules: Any, node: Any, first: int, n_codes: int
-) -> int:
-    scale = 1 / node.weight
-    whole = _start_sweep(channels, rules, scale)
-    n_left = weight = own = cross = 0.0
-    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
-    for code in range(first, n_codes - 1):
-        cell = code * (2 + rules.n_channels)
-        if cells[unsigned(cell)] == 0:
-            continue
-        n_left += cells[unsigned(cell)]
-        weight += cells[unsigned(cell + 1)]
-        for channel in range(rules.n_channels):
-            amount = cells[unsigned(cell + 2 + channel)]
-            more_own, more_cross = _move_left(channels, rules, scale, channel, amount)
-            own, cross = own + more_own, cross + more_cross
-        if _allowed(limits, n_left, weight):
-            gain = _channel_gain(rules, weight * scale, own, cross, whole)
-            best = max(best, _merit(gain + base, code))
-    return best
-
-
-@routine
-def _sweep_channel_rows(
-    targets: NDArray, bag: Bag, order: NDArray, channels: NDArray, rules: Any, node: Any, first: int
-) -> int:
-    scale = 1 / node.weight
-    whole = _start_sweep(channels, rules, scale)
-    weight = own = cross = 0.0
-    best, limits, base = 0, _limits(rules, node), node.impurity * _BASE
-    for j in range(first, node.stop - node.start - 1):
-        i = unsigned(node.start + (order[unsigned(j)] & _POSITION))
-        weight += bag.weights[i]
-        for output in range(rules.n_outputs):
-            channel, amount = entry(targets, bag, channels, rules, i, output)
-            more_own, more_cross = _move_left(channels, rules, scale, channel, amount)
-            own, cross = own + more_own, cross + more_cross
-        if _allowed(limits, j + 1 - first, weight):
-            gain = _channel_gain(rules, weight * scale, own, cross, whole)
-            best = max(best, _merit(gain + base, j) & _ends_run(order, j))
-    return best
-
-
-@inlined
-def _improves(node: Any, merit: int) -> bool:
-    """Whether this merit beats the node's best so far, which it then becomes."""
-    gain = np.int64(merit & ~_POSITION).view(np.float64)
-    if merit <= 0 or gain <= node.gain * _TIE:
-        return False
-    node.gain = gain
-    return True
-
-
-@inlined
-def _choose(node: Any, feature: int, low: int, high: int, missing: bool, first: int) -> None:
-    """Cut between the occupied codes `low` and `high`."""
-    node.feature, node.cut, node.high = feature, low, high
-    node.saw_missing = missing
-    node.missing_left = first == 0
+    feature: int
+    column: NDArray[np.uint16]
+    rows: NDArray[np.uint32]
+    judge: Judge
 
 
 @pasted
 def _try_rows(
-    table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, feature: int
+    candidate: Candidate, sums: Any, bag: Bag, scratch: Scratch, settings: Any, node: Any
 ) -> bool:
     """Improve the node's split from the sorted rows. Returns whether the feature varies."""
     order, n = scratch.order, node.stop - node.start
-    sort_rows(column_of(table, node, feature), bag.rows, scratch, node)
-    if order[0] >> 16 == order[n - 1] >> 16:
+    ignored = sort_rows(candidate.column, candidate.rows, scratch, node)
+    if order[0] >> POSITION_BITS == order[n - 1] >> POSITION_BITS:
         return False
-    missing = order[0] <= _POSITION
-    first = np.int64(0)  # Numba would compile the sweeps again for a literal.
+    order[n] = TOP_CODE << POSITION_BITS
+    missing = order[0] <= POSITION
+    first = np.int64(0)  # Numba would compile the sweep again for a literal.
     # Missing rows sort first, so a second sweep that skips them sends them right.
-    for _ in range(1 + missing):
-        if rules.scalar:
-            merit = _sweep_scalar_rows(bag, order, rules, node, first)
-        else:
-            merit = _sweep_channel_rows(
-                table.targets, bag, order, scratch.channels, rules, node, first
-            )
-        if _improves(node, merit):
-            j = ~merit & _POSITION
-            _choose(node, feature, order[j] >> 16, order[j + 1] >> 16, missing, first)
-        while order[first] <= _POSITION:
+    for skips in range(1 + missing):
+        merit = sweep_rows(sums, order, bag, settings, node, candidate.judge, first, n - 1 + skips)
+        if improves(node, merit):
+            j = position_of(merit)
+            cut = np.int64(order[j]) >> POSITION_BITS | ignored if j < n - 1 else TOP_CODE
+            high = np.int64(order[j + 1]) >> POSITION_BITS
+            choose(node, candidate.feature, cut, high, missing, skips == 0)
+        while order[first] <= POSITION:
             first += 1
     return True
 
 
 @pasted
-def _try_bins(
-    table: Table, bag: Bag, scratch: Scratch, rules: Any, node: Any, position: int
+def _try_cells(
+    candidate: Candidate,
+    sums: Any,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    start: int,
+    n_cells: int,
+    has_steps: bool,
 ) -> bool:
-    """Improve the node's split from a histogram. Returns whether the feature varies."""
-    feature = scratch.features[position]
-    cells, n_codes = scratch.cells, table.n_codes[feature]
-    if rules.scalar:
-        start, width = histogram_start(scratch, node.slot, position), CELL
-    else:
-        start, width = 0, 2 + rules.n_channels
-        fill_channels(table, bag, scratch, rules, node, feature)
-    lowest = 0
-    while cells[unsigned(start + lowest * width)] == 0:
-        lowest += 1
-    if cells[unsigned(start + lowest * width)] == node.stop - node.start:
-        return False
-    missing = lowest == 0
-    for first in range(1 + missing):
-        if rules.scalar:
-            merit = _sweep_scalar_bins(cells, start, rules, node, lowest + first, n_codes)
-        else:
-            merit = _sweep_channel_bins(
-                cells, scratch.channels, rules, node, lowest + first, n_codes
-            )
-        if _improves(node, merit):
-            low = ~merit & _POSITION
+    """Improve the node's split from a histogram by bin, which is at `start` or else is filled.
+
+    Returns whether the feature varies.
+    """
+    cells, width, shift, offset = sums.cells, cell_width(sums), np.int64(STEP_BITS), np.int64(0)
+    while True:
+        if start < 0:
+            view = shift, offset
+            start = fill(sums, candidate.column, candidate.rows, bag, settings, node, view, n_cells)
+        if cells[start] == node.stop - node.start:
+            return False
+        lowest, highest = 1, n_cells - 1
+        while cells[unsigned(start + lowest * width)] == 0:
+            lowest += 1
+        while cells[unsigned(start + highest * width)] == 0:
+            highest -= 1
+        if not has_steps or shift < STEP_BITS or highest - lowest >= _ZOOM_BINS:
+            break
+        top = ((highest + 1) << STEP_BITS) - 1
+        shift, offset = zoom(lowest << STEP_BITS, top)
+        start, n_cells = -1, (top >> shift) - offset + 1
+    missing = cells[start] > 0
+    for skips in range(1 + missing):
+        first = 0 if missing and not skips else lowest
+        merit = sweep_cells(sums, start, settings, node, candidate.judge, first, highest + skips)
+        if improves(node, merit):
+            low = position_of(merit)
             high = low + 1
             while cells[start + low * width] == 0:
                 low -= 1
-            while cells[start + high * width] == 0:
+            while high < highest and cells[start + high * width] == 0:
                 high += 1
-            _choose(node, feature, low, high, missing, first)
-    return True
+            cut = (
+                0 if low == 0 else TOP_CODE if low == highest else ((low + offset + 1) << shift) - 1
+            )
+            choose(node, candidate.feature, cut, (high + offset) << shift, missing, skips == 0)
+    return bool(missing or lowest < highest)
 
 
-@inlined
-def _has_histograms(node: Any) -> bool:
-    """Whether the node inherited histograms, and is not lost in their rounding errors."""
-    precise = node.weight > node.noise_weight and node.weight * node.impurity > node.noise_spread
-    if node.slot < 0 or node.depth == 0 or not precise:
-        node.centre = node.origin + node.mean
-        node.noise_weight = node.weight * 1e-4
-        node.noise_spread = node.weight * node.impurity * 1e-8
+@pasted
+def _try_at_random(
+    candidate: Candidate,
+    sums: Any,
+    bag: Bag,
+    codes: NDArray,
+    ruler: Ruler,
+    settings: Any,
+    node: Any,
+    is_ranked: bool,
+) -> bool:
+    """Improve the node's split with a threshold that is uniform between its extreme values.
+
+    Missing values go to a random side. Returns whether the feature varies.
+    """
+    feature, column, rows = candidate.feature, candidate.column, candidate.rows
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        codes[i] = column[rows[i]]
+    least, low, high = np.uint16(TOP_CODE), np.uint16(TOP_CODE), np.uint16(0)
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        least, high = min(least, codes[i]), max(high, codes[i])
+        low = min(low, codes[i] if codes[i] else np.uint16(TOP_CODE))
+    if least == high:
         return False
+    cut, skip, share = TOP_CODE, np.int64(1), random_unit(node.seed, DRAW_CUT + feature)
+    if low < high:
+        skip = random_below(node.seed, DRAW_SIDE + feature, np.int64(2)) if least == 0 else skip
+        if is_ranked:
+            cut = np.int64(low) + np.int64(share * (high - low))
+        else:
+            cut = cut_between(ruler, feature, np.int64(low), np.int64(high), share)
+    if improves(node, score_cut(sums, codes, bag, settings, node, candidate.judge, cut, skip)):
+        choose(node, feature, cut, cut + 1, least == 0, skip == 0)
     return True
 
 
-@inlined
-def _draw_below(rules: Any, progress: Any, n: int) -> int:
-    progress.n_random += 1
-    return random_below(rules.seed, progress.n_random, n)
+@pasted
+def _draw_group(table: Table, scratch: Scratch, node: Any, n_drawn: int, wanted: int) -> Any:
+    """Draw until there are `wanted` draws, or a full group of features that may vary.
+
+    Returns the number of draws, the size of the group, and how many numeric features head it.
+    """
+    undrawn, group, size, n_numeric = scratch.undrawn, scratch.group, 0, 0
+    while n_drawn < wanted and size < GROUP:
+        other = unsigned(n_drawn + random_below(node.seed, n_drawn, len(undrawn) - n_drawn))
+        feature = undrawn[other]
+        undrawn[other], undrawn[unsigned(n_drawn)] = undrawn[unsigned(n_drawn)], feature
+        n_drawn += 1
+        if not is_constant(scratch, node, feature):
+            group[size] = feature
+            size += 1
+            if table.features[unsigned(feature)].n_levels:
+                break
+            n_numeric += 1
+    return n_drawn, size, n_numeric
 
 
-@inlined
-def _count_draws(rules: Any, progress: Any, node: Any, n_features: int) -> int:
-    """How many of `max_features` draws miss the features that are known to be constant."""
-    if node.stop - node.start == 2:
-        return 1  # All splits of two rows are equal.
-    n_open = n_features - node.n_constant
-    if node.n_constant == 0 or rules.max_features == n_features:
-        return min(rules.max_features, n_open)
-    n_hits = 0
-    for draw in range(rules.max_features):
-        n_hits += _draw_below(rules, progress, n_features - draw) < n_open - n_hits
-    return n_hits
+@pasted
+def _put_back(undrawn: NDArray, n_drawn: int) -> None:
+    """Undo the draws, so that no node's features depend on the nodes visited before it."""
+    for place in range(n_drawn):
+        feature = undrawn[place]
+        if feature >= n_drawn:
+            undrawn[unsigned(feature)] = feature
+        undrawn[place] = place
 
 
 @pasted
 def find_split(
-    table: Table, bag: Bag, scratch: Scratch, rules: Any, progress: Any, node: Any
-) -> None:
-    """Set the node's split and gain; the gain is negative if no split is allowed.
+    table: Table,
+    bag: Bag,
+    sums: Any,
+    scratch: Scratch,
+    levels: Levels | None,
+    ruler: Ruler | None,
+    settings: Any,
+    node: Any,
+) -> int:
+    """Set the node's split and gain, which is negative if no split is allowed. Returns the draws.
 
     Features are drawn beyond `max_features` for as long as none has given a split.
     """
-    features, n = scratch.features, node.stop - node.start
-    sorts = n < rules.sort_below and node.slot < 0
-    fills = rules.scalar and not sorts and not _has_histograms(node)
-    node.gain = -1.0
-    drawn = position = node.n_constant
-    wanted = position + _count_draws(rules, progress, node, len(features))
-    while position < len(features) and (position < wanted or node.gain < 0):
-        if position == drawn:
-            drawn = max(position + 1, min(position + GROUP, wanted))
-            for k in range(position, drawn):
-                other = unsigned(k + _draw_below(rules, progress, len(features) - k))
-                features[k], features[other] = features[other], features[k]
-            if fills:
-                fill_scalar(table, bag, scratch, node, position, drawn - position)
-        feature = features[position]
-        if sorts:
-            varies = _try_rows(table, bag, scratch, rules, node, feature)
-        else:
-            varies = _try_bins(table, bag, scratch, rules, node, position)
-        if not (varies or rules.best_first):  # Only depth first are the ancestors' lists kept.
-            features[position], features[node.n_constant] = features[node.n_constant], feature
-            node.n_constant += 1
-        position += 1
-        progress.work += n
+    n_features, n = len(table.features), node.stop - node.start
+    sorts = n < settings.sort_below
+    fills = not sorts and lacks_histograms(sums, node)
+    wanted = 1 if n == 2 else settings.max_features  # All splits of two rows are equal.
+    node.gain, n_drawn = -1.0, np.int64(0)
+    while n_drawn < n_features and (n_drawn < wanted or node.gain < 0):
+        n_drawn, size, n_numeric = _draw_group(
+            table, scratch, node, n_drawn, max(wanted, n_drawn + 1)
+        )
+        if fills and n_numeric:
+            fill_group(sums, table, bag, scratch.group, node, np.int64(n_numeric))
+        for place in range(size):
+            number = np.int64(scratch.group[place])
+            feature, column, rows = table.features[number], column_of(table, node, number), bag.rows
+            trust, n_cells, start = 1.0, feature.n_bins, -1
+            if levels is not None and feature.n_levels:
+                trust, top = order_levels(levels, sums, column, bag, settings, node, feature)
+                column, rows, n_cells = levels.ranked, levels.positions, (top >> STEP_BITS) + 1
+            elif not sorts:
+                start = group_histogram(sums, table, node, number, place)
+            judge = make_judge(settings, node, feature.direction, trust)
+            candidate, varies = Candidate(number, column, rows, judge), trust != CONSTANT
+            if trust > 0 and ruler is not None:
+                codes, is_ranked = scratch.gathered, feature.n_levels > 0
+                varies = _try_at_random(
+                    candidate, sums, bag, codes, ruler, settings, node, is_ranked
+                )
+            elif trust > 0 and sorts:
+                varies = _try_rows(candidate, sums, bag, scratch, settings, node)
+            elif trust > 0:
+                varies = _try_cells(
+                    candidate, sums, bag, settings, node, start, n_cells, feature.has_steps
+                )
+            if not (varies or settings.best_first):  # Only depth first is the list a path's own.
+                scratch.constants[node.n_constant], scratch.places[number] = number, node.n_constant
+                node.n_constant += 1
+    _put_back(scratch.undrawn, n_drawn)
     if node.gain >= 0:
-        node.gain = max(node.gain - node.impurity * _BASE, 0.0)
+        node.gain = max(node.gain - node.impurity * BASE, 0.0)
+    return n_drawn

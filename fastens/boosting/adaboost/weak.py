@@ -20,9 +20,8 @@ from fastens.learners.learner import Ballot
 from fastens.learners.members import predict_member
 from fastens.learners.tree_learner import TreeLearner
 from fastens.resampling.plan import Draw
-from fastens.tree.bins import bin_features
 from fastens.tree.ensemble import TreeEnsemble
-from fastens.tree.features import check_features
+from fastens.tree.features import FittedColumns, check_features
 from fastens.tree.structure import Tree
 
 # Fits a member to a draw, and returns it with its predictions for all the training rows.
@@ -74,17 +73,24 @@ class WeakTrees(WeakLearner):
     """Our trees."""
 
     def check_features(self, ensemble: Any, X: Any, reset: bool) -> Any:
-        return check_features(ensemble, X, reset)
+        checked = check_features(ensemble, X, reset, self.estimator)
+        if reset:
+            self._columns = FittedColumns.of(ensemble, self.estimator.categorical_features)
+        return checked
 
     def start(self, data: Dataset) -> FitMember:
-        binned = bin_features(data.X, data.weights, self.estimator.max_bins, n_jobs=None)
-        grower = self.estimator.grower(binned, () if self.classes is None else (len(self.classes),))
+        n_classes = () if self.classes is None else (len(self.classes),)
+        grower = self.estimator.grower(data.X, data.weights, n_classes, model=self._columns)
         targets, leaves = data.y.astype(np.float64), np.empty(len(data), np.int32)
 
         def fit(draw: Draw) -> tuple[Any, NDArray[Any]]:
             rows = None if len(draw.rows) == len(data) else draw.rows
-            tree = grower.grow(targets, draw.fit_weights(None), rows, draw.seed, leaves)
-            member = self.estimator.with_tree(tree, binned.shape[1], self.classes)
+            tree = grower.grow(
+                targets, draw.fit_weights(None), rows, draw.seed or 0, leaves, data.spans
+            )
+            member = self.estimator.with_tree(tree, data.X.shape[1], self.classes)
+            if hasattr(self._columns, "categories_"):
+                member.categories_ = self._columns.categories_
             return member, _leaf_predictions(tree).take(leaves)
 
         return fit

@@ -9,7 +9,6 @@ import numpy as np
 from fastens._kernels.leaf_steps import add_leaf_steps
 from fastens.boosting.losses import Floats, Loss
 from fastens.tree import DecisionTreeRegressor
-from fastens.tree.bins import bin_features
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.structure import Tree
 
@@ -46,7 +45,7 @@ class TreeLearner:
 
     def __init__(self, X: Any, template: DecisionTreeRegressor, loss: Loss, scores: Floats) -> None:
         self._loss, self._scores = loss, scores
-        self._grower = template.grower(bin_features(X, loss.weights, template.max_bins, None))
+        self._grower = template.grower(X, loss.weights)
         self._leaves = np.empty(len(scores), np.int32)
 
     def improve(self, rate: float) -> tuple[Step, float]:

@@ -1,14 +1,14 @@
-"""Gets a tree ready to grow: its bag of rows, its rules and its root."""
+"""Fills a tree's bag with its rows, their weights and their targets."""
 
 from typing import Any
 
 import numpy as np
-from numba import float64, int32, int64
+from numba import float64, int64
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.jit import kernel, reads, writes
-from fastens._kernels.tree.layout import BAG, NODE, PROGRESS, Bag, records
+from fastens._kernels.jit import kernel, reads
+from fastens._kernels.tree.layout import BAG, Bag
 
 _NEGLIGIBLE_WEIGHT = 1e-200
 
@@ -40,17 +40,3 @@ def fill_bag(targets: NDArray, rows: NDArray, bag: Bag) -> Any:
         total += weights[i]
         n_fractions += weights[i] != np.floor(weights[i])
     return n_heavy, total, np.int64(peak).view(np.float64), n_fractions == 0 and total < 2**32
-
-
-@kernel(int64, int64, int64, writes(int32), records(NODE), records(PROGRESS), _nrt=False)
-def plant(
-    n_rows: int, stride: int, slot: int, features: NDArray, pending: NDArray, all_progress: NDArray
-) -> None:
-    """Make the root, for a bag of `n_rows` out of a table of `stride`."""
-    progress, root = all_progress[0], pending[0]
-    progress.n_splits = progress.n_leaves = progress.n_mixed = progress.n_random = 0
-    progress.n_pending = progress.most_rows = progress.most_weight = 1
-    root.number = root.start = root.shift = root.depth = root.n_constant = root.searched = 0
-    root.stop, root.slot, root.copy, root.stride = n_rows, slot, -1, stride
-    for feature in range(len(features)):
-        features[feature] = feature

@@ -1,0 +1,262 @@
+"""Sums and gains for several classes or outputs. `sums.py` says what each function must do."""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64 as unsigned
+from numpy.typing import NDArray
+
+from fastens._kernels.random import random_unit
+from fastens._kernels.tree.codes import TOP_CODE
+from fastens._kernels.tree.columns import cell_of, ends_run
+from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
+from fastens._kernels.tree.layout import (
+    CENTRE,
+    DRAW_CHANNEL,
+    LEFT,
+    POSITION,
+    TERM,
+    TOTAL,
+    Bag,
+    ChannelSums,
+    Levels,
+    Scratch,
+    Table,
+)
+from fastens._kernels.tree.vectors import add_to_cell
+
+
+@inlined
+def _entry(sums: ChannelSums, bag: Bag, settings: Any, i: Any, output: int) -> Any:
+    """The channel that the row at bag position i adds to for this output, and how much."""
+    if settings.n_outputs == 1:
+        return unsigned(np.int64(bag.targets[i])), bag.weights[i]
+    target = sums.targets[bag.rows[i], output]
+    if settings.classifies:
+        return unsigned(np.int64(target)), bag.weights[i]
+    return unsigned(output), bag.weights[i] * (target - sums.channels[CENTRE, output])
+
+
+def summarise(sums: ChannelSums, bag: Bag, settings: Any, node: Any) -> None:
+    channels, classifies, n_outputs = sums.channels, settings.classifies, settings.n_outputs
+    for channel in range(settings.n_channels):
+        channels[TOTAL, channel] = 0.0
+        if not classifies:
+            channels[CENTRE, channel] = sums.targets[bag.rows[node.start], channel]
+    weight = squares = 0.0
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        weight += bag.weights[i]
+        if n_outputs == 1:
+            channels[TOTAL, unsigned(np.int64(bag.targets[i]))] += bag.weights[i]
+            continue
+        for output in range(n_outputs):
+            channel, amount = _entry(sums, bag, settings, i, output)
+            channels[TOTAL, channel] += amount
+            squares += amount * (amount / bag.weights[i])
+    impurity = 0.0 if settings.entropy else n_outputs if classifies else squares / weight
+    n_used = 0
+    for channel in range(settings.n_channels):
+        share = channels[TOTAL, channel] / weight
+        impurity -= x_log_x(share) if settings.entropy else share * share
+        n_used += share != 0
+    mixed = n_used > n_outputs if classifies else squares > 0
+    node.weight = weight
+    node.impurity = max(impurity, 1e-300) if mixed else 0.0
+
+
+def describe_leaf(sums: ChannelSums, settings: Any, node: Any, leaf: Any, values: NDArray) -> None:
+    channels = sums.channels
+    if settings.n_outputs == 1 and node.impurity == 0:
+        leaf.pure = 0
+        while channels[TOTAL, leaf.pure] / node.weight == 0:
+            leaf.pure += 1
+        return
+    for channel in range(settings.n_channels):
+        total = channels[TOTAL, channel]
+        mean = channels[CENTRE, channel] + total / node.weight
+        values[channel] = total if settings.classifies else mean
+
+
+def lacks_histograms(sums: ChannelSums, node: Any) -> bool:
+    return False
+
+
+def fill_group(
+    sums: ChannelSums, table: Table, bag: Bag, group: NDArray, node: Any, n: int
+) -> None:
+    """Channel histograms are too large to share the cache, so each is filled in its turn."""
+
+
+def group_histogram(sums: ChannelSums, table: Table, node: Any, feature: int, place: int) -> int:
+    return -1
+
+
+def subtract_sibling(
+    sums: ChannelSums, table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any
+) -> None:
+    """Channel histograms are never kept."""
+
+
+def fill(
+    sums: ChannelSums,
+    column: NDArray,
+    rows: NDArray,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    view: tuple[int, int],
+    n_cells: int,
+) -> int:
+    cells, width, (shift, offset) = sums.cells, 2 + settings.n_channels, view
+    for i in range(unsigned(n_cells * width)):
+        cells[i] = 0.0
+    if settings.n_outputs == 1:  # LLVM leaves this test, and the loop over outputs, in every row.
+        for i in range(unsigned(node.start), unsigned(node.stop)):
+            start, weight = cell_of(column[rows[i]], shift, offset) * width, bag.weights[i]
+            add_to_cell(cells, start, (1.0, weight))
+            cells[unsigned(start + 2 + np.int64(bag.targets[i]))] += weight
+        return 0
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        start = cell_of(column[rows[i]], shift, offset) * width
+        add_to_cell(cells, start, (1.0, bag.weights[i]))
+        for output in range(settings.n_outputs):
+            channel, amount = _entry(sums, bag, settings, i, output)
+            cells[unsigned(start + 2) + channel] += amount
+    return 0
+
+
+def cell_width(sums: ChannelSums) -> int:
+    return 2 + sums.channels.shape[1]
+
+
+@inlined
+def _start_sweep(channels: NDArray, entropy: bool, scale: float) -> float:
+    """Empty the left side. Returns the node's sum of squared shares, or of p log p."""
+    whole = 0.0
+    for channel in range(channels.shape[1]):
+        total = channels[TOTAL, channel] * scale
+        channels[LEFT, channel] = 0.0
+        channels[TERM, channel] = term = x_log_x(total) if entropy else total * total
+        whole += term
+    return whole
+
+
+@routine
+def _move_entropy(channels: NDArray, channel: Any, left: float, total: float) -> float:
+    old = channels[TERM, channel]
+    channels[TERM, channel] = new = x_log_x(left) + x_log_x(total - left)
+    return new - old
+
+
+@inlined
+def _move_left(channels: NDArray, entropy: bool, scale: float, channel: Any, amount: float) -> Any:
+    """The changes in sum(left²) and sum(left * total), or in both sides' sum of p log p."""
+    amount *= scale
+    before, total = channels[LEFT, channel], channels[TOTAL, channel] * scale
+    channels[LEFT, channel] = after = before + amount
+    if not entropy:
+        return amount * (before + after), amount * total
+    return _move_entropy(channels, channel, after, total) if amount != 0 else 0.0, 0.0
+
+
+@inlined
+def _gain(settings: Any, share: float, own: float, cross: float, whole: float) -> float:
+    if settings.entropy:
+        return max(own - settings.n_outputs * (x_log_x(share) + x_log_x(1 - share)), 0.0)
+    return max(own + share * (share * whole - 2 * cross), 0.0) / max(share * (1 - share), 1e-9)
+
+
+def sweep_cells(
+    sums: ChannelSums, start: int, settings: Any, node: Any, judge: Judge, first: int, stop: int
+) -> int:
+    cells, channels, scale, entropy = sums.cells, sums.channels, 1 / node.weight, settings.entropy
+    best, whole, n_channels = 0, _start_sweep(channels, entropy, scale), channels.shape[1]
+    n_left = weight = own = cross = 0.0
+    for number in range(first, stop):
+        cell = number * (2 + n_channels)
+        if cells[unsigned(cell)] == 0:
+            continue
+        n_left += cells[unsigned(cell)]
+        weight += cells[unsigned(cell + 1)]
+        for channel in range(n_channels):
+            amount = cells[unsigned(cell + 2 + channel)]
+            more_own, more_cross = _move_left(channels, entropy, scale, unsigned(channel), amount)
+            own, cross = own + more_own, cross + more_cross
+        gain = _gain(settings, weight * scale, own, cross, whole)
+        best = max(best, merit_of(judge, n_left, weight, 0.0, gain, number))
+    return best
+
+
+def sweep_rows(
+    sums: ChannelSums,
+    order: NDArray,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    judge: Judge,
+    first: int,
+    stop: int,
+) -> int:
+    channels, scale, entropy, start = sums.channels, 1 / node.weight, settings.entropy, node.start
+    best, whole, n_outputs = 0, _start_sweep(channels, entropy, scale), settings.n_outputs
+    n_left = weight = own = cross = 0.0
+    for j in range(first, stop):
+        i = unsigned(start + (order[unsigned(j)] & POSITION))
+        n_left += 1.0
+        weight += bag.weights[i]
+        for output in range(n_outputs):
+            channel, amount = _entry(sums, bag, settings, i, output)
+            more_own, more_cross = _move_left(channels, entropy, scale, channel, amount)
+            own, cross = own + more_own, cross + more_cross
+        gain = _gain(settings, weight * scale, own, cross, whole)
+        best = max(best, merit_of(judge, n_left, weight, 0.0, gain, j) & ends_run(order, j))
+    return best
+
+
+def score_cut(
+    sums: ChannelSums,
+    codes: NDArray,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    judge: Judge,
+    cut: int,
+    skip: int,
+) -> int:
+    """The cut is made into a histogram's first cell, which holds the rows on the left."""
+    cells, n_left, weight = sums.cells, 0, 0.0
+    for channel in range(2, 2 + settings.n_channels):
+        cells[channel] = 0.0
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        left = (np.int64(codes[i]) - skip) & TOP_CODE <= cut - skip
+        n_left, weight = n_left + left, weight + left * bag.weights[i]
+        for output in range(settings.n_outputs):
+            channel, amount = _entry(sums, bag, settings, i, output)
+            cells[unsigned(2) + channel] += left * amount
+    cells[0], cells[1] = n_left, weight
+    return _sweep_cells(sums, np.int64(0), settings, node, judge, np.int64(0), np.int64(1))
+
+
+_sweep_cells = inlined(sweep_cells)
+
+
+def one_number(sums: ChannelSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:
+    """Each node mixes the channels at random, so that any difference between levels can show."""
+    factors, total = sums.channels[TERM], 0.0
+    for channel in range(settings.n_channels):
+        factors[channel] = random_unit(node.seed, DRAW_CHANNEL + channel) - 0.5
+        total += factors[channel] * sums.channels[TOTAL, channel]
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        score = 0.0
+        for output in range(settings.n_outputs):
+            channel, amount = _entry(sums, bag, settings, i, output)
+            score += factors[channel] * amount
+        levels.scores[i] = score / bag.weights[i]
+    return levels.scores, total / node.weight
+
+
+ROUTINES = (
+    *(summarise, describe_leaf, lacks_histograms, fill_group, group_histogram, subtract_sibling),
+    *(fill, cell_width, sweep_cells, sweep_rows, score_cut, one_number),
+)

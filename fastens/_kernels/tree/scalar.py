@@ -1,0 +1,254 @@
+"""Sums and gains for a target that is one number. `sums.py` says what each function must do."""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64 as unsigned
+from numpy.typing import NDArray
+
+from fastens._kernels.jit import subroutine
+from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
+from fastens._kernels.tree.columns import cell_of, column_of, ends_run, is_constant
+from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
+from fastens._kernels.tree.layout import (
+    CELL,
+    GROUP,
+    HISTOGRAM,
+    POSITION,
+    Bag,
+    Levels,
+    ScalarSums,
+    Scratch,
+    Table,
+)
+from fastens._kernels.tree.vectors import add_to_cell
+
+_summing = subroutine(_nrt=False, fastmath={"reassoc"})
+
+
+@_summing
+def moments(weights: NDArray, targets: NDArray, start: int, stop: int, centre: float) -> Any:
+    """The weight of these positions, and their weighted deviations and squared deviations."""
+    weight = total = squares = 0.0
+    for i in range(unsigned(start), unsigned(stop)):
+        deviation = targets[i] - centre
+        weight += weights[i]
+        total += weights[i] * deviation
+        squares += weights[i] * deviation * deviation
+    return weight, total, squares
+
+
+def summarise(sums: ScalarSums, bag: Bag, settings: Any, node: Any) -> None:
+    centre = bag.targets[node.start]  # Centring on a row makes a pure node's variance exactly 0.
+    weight, total, squares = moments(bag.weights, bag.targets, node.start, node.stop, centre)
+    shift = total / weight
+    node.weight, node.origin, node.mean = weight, centre, shift
+    node.impurity = max(squares / weight - shift * shift, squares / weight * 1e-16)
+
+
+def describe_leaf(sums: ScalarSums, settings: Any, node: Any, leaf: Any, values: NDArray) -> None:
+    leaf.mean = min(max(node.origin + node.mean, node.lowest), node.highest)
+    if not settings.classifies:
+        values[0] = leaf.mean
+    elif node.impurity == 0:
+        leaf.pure = int(node.origin)
+    else:
+        total = node.mean * node.weight
+        values[0] = max(node.weight * (1 - node.origin) - total, 0.0)
+        values[1] = max(node.weight * node.origin + total, 0.0)
+
+
+@routine
+def _entropy_gain(share: float, excess: float, rate: float) -> float:
+    """For two classes, of which the second has this `rate` in the node."""
+    left = share * rate + excess
+    sides = x_log_x(left) + x_log_x(share - left) + x_log_x(rate - left)
+    sides += x_log_x(1 - share - rate + left) - x_log_x(share) - x_log_x(1 - share)
+    return max(sides - x_log_x(rate) - x_log_x(1 - rate), 0.0)
+
+
+@inlined
+def _gain(entropy: bool, share: float, excess: float, rate: float) -> float:
+    """The fall in impurity when `share` of the weight, and `excess` over its due, goes left."""
+    if entropy:
+        return _entropy_gain(share, excess, rate)
+    return excess * excess / max(share * (1 - share), 1e-15)
+
+
+@inlined
+def _histogram_start(slot: int, n_features: int, feature: int, place: int) -> int:
+    """Where a feature's histogram is: in its node's slot, or by its place in the group."""
+    return (place if slot < 0 else GROUP + 1 + slot * n_features + feature) * HISTOGRAM
+
+
+@routine
+def _fill_group(cells: NDArray, table: Table, bag: Bag, group: NDArray, node: Any, n: int) -> None:
+    """The histograms by bin of the first n features of the group, in one pass over the rows."""
+    slot, n_features, centre = node.slot, len(table.features), node.centre
+    for place in range(n):
+        start = _histogram_start(slot, n_features, np.int64(group[place]), place)
+        for i in range(
+            unsigned(start), unsigned(start + table.features[group[place]].n_bins * CELL)
+        ):
+            cells[i] = 0.0
+    p0, p1, p2, p3 = np.int64(0), np.int64(n > 1), 2 * (n > 2), 3 * (n > 3)
+    f0, f1, f2, f3 = (
+        np.int64(group[p0]),
+        np.int64(group[p1]),
+        np.int64(group[p2]),
+        np.int64(group[p3]),
+    )
+    column0, start0 = column_of(table, node, f0), _histogram_start(slot, n_features, f0, p0)
+    column1, start1 = column_of(table, node, f1), _histogram_start(slot, n_features, f1, p1)
+    column2, start2 = column_of(table, node, f2), _histogram_start(slot, n_features, f2, p2)
+    column3, start3 = column_of(table, node, f3), _histogram_start(slot, n_features, f3, p3)
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        row, weight = bag.rows[i], bag.weights[i]
+        terms = 1.0, weight, weight * (bag.targets[i] - centre), 0.0
+        add_to_cell(cells, start0 + (np.int64(column0[row]) >> STEP_BITS) * CELL, terms)
+        if n > 1:
+            add_to_cell(cells, start1 + (np.int64(column1[row]) >> STEP_BITS) * CELL, terms)
+        if n > 2:
+            add_to_cell(cells, start2 + (np.int64(column2[row]) >> STEP_BITS) * CELL, terms)
+        if n > 3:
+            add_to_cell(cells, start3 + (np.int64(column3[row]) >> STEP_BITS) * CELL, terms)
+
+
+def lacks_histograms(sums: ScalarSums, node: Any) -> bool:
+    precise = node.weight > node.noise_weight and node.weight * node.impurity > node.noise_spread
+    if node.slot >= 0 and node.depth > 0 and precise:
+        return False
+    node.centre = node.origin + node.mean
+    node.noise_weight = node.weight * 1e-4
+    node.noise_spread = node.weight * node.impurity * 1e-8
+    return True
+
+
+def fill_group(sums: ScalarSums, table: Table, bag: Bag, group: NDArray, node: Any, n: int) -> None:
+    _fill_group(sums.cells, table, bag, group, node, n)
+
+
+def group_histogram(sums: ScalarSums, table: Table, node: Any, feature: int, place: int) -> int:
+    return _histogram_start(node.slot, len(table.features), feature, place)
+
+
+def subtract_sibling(
+    sums: ScalarSums, table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any
+) -> None:
+    cells, group, n_features, n = sums.cells, scratch.group, len(table.features), np.int64(0)
+    smaller.slot = larger.slot + 1
+    for feature in range(n_features):
+        group[n] = feature
+        n += not (is_constant(scratch, larger, feature) or table.features[feature].n_levels > 0)
+        if n == GROUP or (n > 0 and feature == n_features - 1):
+            _fill_group(cells, table, bag, group, smaller, n)
+            for place in range(n):
+                whole = _histogram_start(larger.slot, n_features, np.int64(group[place]), place)
+                part = unsigned(whole + n_features * HISTOGRAM)
+                for i in range(unsigned(table.features[group[place]].n_bins * CELL)):
+                    cells[unsigned(whole) + i] -= cells[part + i]
+            n = np.int64(0)
+
+
+def fill(
+    sums: ScalarSums,
+    column: NDArray,
+    rows: NDArray,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    view: tuple[int, int],
+    n_cells: int,
+) -> int:
+    cells, start, centre, (shift, offset) = sums.cells, GROUP * HISTOGRAM, node.centre, view
+    for i in range(unsigned(start), unsigned(start + n_cells * CELL)):
+        cells[i] = 0.0
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        terms = 1.0, bag.weights[i], bag.weights[i] * (bag.targets[i] - centre), 0.0
+        add_to_cell(cells, start + cell_of(column[rows[i]], shift, offset) * CELL, terms)
+    return start
+
+
+def cell_width(sums: ScalarSums) -> int:
+    return CELL
+
+
+def sweep_cells(
+    sums: ScalarSums, start: int, settings: Any, node: Any, judge: Judge, first: int, stop: int
+) -> int:
+    cells, scale, mean = sums.cells, 1 / node.weight, node.origin - node.centre + node.mean
+    best, entropy, rate = 0, settings.entropy, node.origin + node.mean
+    n_left = weight = amount = 0.0
+    for number in range(first, stop):
+        cell = unsigned(start + number * CELL)
+        n_left += cells[cell]
+        weight += cells[cell + unsigned(1)]
+        amount += cells[cell + unsigned(2)]
+        excess = (amount - weight * mean) * scale
+        gain = _gain(entropy, weight * scale, excess, rate)
+        best = max(best, merit_of(judge, n_left, weight, excess, gain, number))
+    return best
+
+
+def sweep_rows(
+    sums: ScalarSums,
+    order: NDArray,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    judge: Judge,
+    first: int,
+    stop: int,
+) -> int:
+    scale, origin, mean, start = 1 / node.weight, node.origin, node.mean, node.start
+    best, entropy = 0, settings.entropy
+    n_left = weight = amount = 0.0
+    for j in range(first, stop):
+        i = unsigned(start + (order[unsigned(j)] & POSITION))
+        n_left += 1.0
+        weight += bag.weights[i]
+        amount += bag.weights[i] * (bag.targets[i] - origin - mean)
+        gain = _gain(entropy, weight * scale, amount * scale, origin + mean)
+        best = max(best, merit_of(judge, n_left, weight, amount, gain, j) & ends_run(order, j))
+    return best
+
+
+@_summing
+def _left_sums(
+    codes: NDArray, weights: NDArray, targets: NDArray, node: Any, cut: int, skip: int
+) -> Any:
+    n_left = weight = amount = 0.0
+    origin, mean, last, skipped = node.origin, node.mean, np.int32(cut - skip), np.int32(skip)
+    for i in range(unsigned(node.start), unsigned(node.stop)):
+        left = np.float64(np.int32((np.int32(codes[i]) - skipped) & TOP_CODE) <= last)
+        n_left += left
+        weight += left * weights[i]
+        amount += left * weights[i] * (targets[i] - origin)
+    return n_left, weight, amount - weight * mean
+
+
+def score_cut(
+    sums: ScalarSums,
+    codes: NDArray,
+    bag: Bag,
+    settings: Any,
+    node: Any,
+    judge: Judge,
+    cut: int,
+    skip: int,
+) -> int:
+    n_left, weight, amount = _left_sums(codes, bag.weights, bag.targets, node, cut, skip)
+    scale = 1 / node.weight
+    gain = _gain(settings.entropy, weight * scale, amount * scale, node.origin + node.mean)
+    return merit_of(judge, n_left, weight, amount, gain, np.int64(0))
+
+
+def one_number(sums: ScalarSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:
+    return bag.targets, node.origin + node.mean
+
+
+ROUTINES = (
+    *(summarise, describe_leaf, lacks_histograms, fill_group, group_histogram, subtract_sibling),
+    *(fill, cell_width, sweep_cells, sweep_rows, score_cut, one_number),
+)

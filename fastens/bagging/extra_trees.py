@@ -1,0 +1,243 @@
+"""Extra trees: forests whose cuts are drawn at random."""
+
+from typing import Any
+
+from fastens.bagging.forest_base import ForestClassifier, ForestRegressor
+
+
+class ExtraTreesClassifier(ForestClassifier):
+    """Classification trees that cut each drawn feature at random, and vote.
+
+    They fit faster than a random forest's, and their predictions are smoother. Each tree sees all
+    the rows unless `bootstrap` is set.
+
+    X may hold NaN, infinity and categories, and y may have several columns. `fit` takes
+    `sample_weight` and `spans`. A row that is drawn several times counts as one row.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Number of trees.
+    criterion : {"gini", "entropy", "log_loss"}
+        The impurity that splits reduce. The last two are the same.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split, min_samples_leaf : int or float
+        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_weight_fraction_leaf : float
+        The least share of the weight in a leaf.
+    max_features : int, float, "sqrt", "log2" or None
+        Features drawn at each node; more are drawn while none can be split. None is all.
+    max_leaf_nodes : int, optional
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least fall in impurity for a split, weighted by its node's share of the weight.
+    monotonic_cst : list or dict, optional
+        1 makes the prediction rise with a feature, -1 fall, and 0 leaves it free. A dict's keys
+        are column names or positions. y must be one column, of numbers or of two classes.
+    categorical_features : "from_dtype", list or None
+        By default, a frame's columns of categories or text. A list holds names, positions or a
+        boolean for each column.
+    max_bins : int, optional
+        Cut each feature into at most so many bins, from 2 to 255. By default, splits are almost
+        as fine as those of an exhaustive search.
+    class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
+        Multiplies `sample_weight`. "balanced" evens out the classes among the rows that a tree
+        may draw, and "balanced_subsample" among those that it drew.
+    voting : {"soft", "hard"}
+        Average the trees' class shares, or count one vote a tree.
+    sampler : {"auto", "sequential", "uniform"}
+        How a bootstrap draws rows. "auto" is sequential if `fit` gets spans.
+    embargo : int or duration
+        How long after a held-out block rows stay out of the bags that score it.
+    max_samples : int, float or str, optional
+        Draws in a bag, as in `BaggingClassifier`.
+    bootstrap : bool
+        Whether rows are drawn with replacement.
+    oob_score : bool or callable
+        Score each row with the trees that did not see it, by this metric if one is given.
+    warm_start : bool
+        Keep the trees of the last fit, and add to them.
+    n_jobs : int, optional
+        Threads. All cores by default.
+    random_state : int, RandomState or Generator, optional
+        Gives the same trees for any `n_jobs` and any cluster.
+    verbose : int
+        Show a progress bar if positive.
+    ccp_alpha : float
+        Must be 0, since trees are not pruned.
+
+    Attributes
+    ----------
+    estimators_ : list of DecisionTreeClassifier
+        The trees. They see classes as positions in `classes_`.
+    classes_ : ndarray or list of ndarray
+        The sorted labels, by output if there are several.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if X had string column names.
+    categories_ : dict
+        The levels of each categorical column, by position. Only if there are any.
+    oob_score_, oob_decision_function_, oob_coverage_, oob_blocks_
+        As in `BaggingClassifier`.
+
+    References
+    ----------
+    Geurts, Ernst and Wehenkel (2006), Extremely randomized trees.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastens import ExtraTreesClassifier
+    >>> X = pd.DataFrame({"sector": ["banks", "energy"] * 50, "size": range(100)})
+    >>> model = ExtraTreesClassifier(20, random_state=0).fit(X, X["sector"] == "energy")
+    >>> model.predict(X.head(2)).tolist()
+    [False, True]
+    """
+
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        max_bins: int | None = None,
+        class_weight: Any = None,
+        sampler: str = "auto",
+        embargo: Any = 0,
+        max_samples: int | float | str | None = None,
+        bootstrap: bool = False,
+        voting: str = "soft",
+        oob_score: Any = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        ccp_alpha: float = 0.0,
+    ) -> None:
+        self._keep(locals())
+
+
+class ExtraTreesRegressor(ForestRegressor):
+    """Regression trees that cut each drawn feature at random, and are averaged.
+
+    They fit faster than a random forest's, and their predictions are smoother. Each tree sees all
+    the rows unless `bootstrap` is set.
+
+    X may hold NaN, infinity and categories, and y may have several columns. `fit` takes
+    `sample_weight` and `spans`. A row that is drawn several times counts as one row.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Number of trees.
+    criterion : {"squared_error"}
+        The impurity that splits reduce.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    min_samples_split, min_samples_leaf : int or float
+        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_weight_fraction_leaf : float
+        The least share of the weight in a leaf.
+    max_features : int, float, "sqrt", "log2" or None
+        Features drawn at each node; more are drawn while none can be split. None is all.
+    max_leaf_nodes : int, optional
+        Grow the best splits first, up to this many leaves.
+    min_impurity_decrease : float
+        The least fall in impurity for a split, weighted by its node's share of the weight.
+    monotonic_cst : list or dict, optional
+        1 makes the prediction rise with a feature, -1 fall, and 0 leaves it free. A dict's keys
+        are column names or positions. y must be one column, of numbers or of two classes.
+    categorical_features : "from_dtype", list or None
+        By default, a frame's columns of categories or text. A list holds names, positions or a
+        boolean for each column.
+    max_bins : int, optional
+        Cut each feature into at most so many bins, from 2 to 255. By default, splits are almost
+        as fine as those of an exhaustive search.
+    sampler : {"auto", "sequential", "uniform"}
+        How a bootstrap draws rows. "auto" is sequential if `fit` gets spans.
+    embargo : int or duration
+        How long after a held-out block rows stay out of the bags that score it.
+    max_samples : int, float or str, optional
+        Draws in a bag, as in `BaggingClassifier`.
+    bootstrap : bool
+        Whether rows are drawn with replacement.
+    oob_score : bool or callable
+        Score each row with the trees that did not see it, by this metric if one is given.
+    warm_start : bool
+        Keep the trees of the last fit, and add to them.
+    n_jobs : int, optional
+        Threads. All cores by default.
+    random_state : int, RandomState or Generator, optional
+        Gives the same trees for any `n_jobs` and any cluster.
+    verbose : int
+        Show a progress bar if positive.
+    ccp_alpha : float
+        Must be 0, since trees are not pruned.
+
+    Attributes
+    ----------
+    estimators_ : list of DecisionTreeRegressor
+        The trees.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if X had string column names.
+    categories_ : dict
+        The levels of each categorical column, by position. Only if there are any.
+    oob_score_, oob_prediction_, oob_coverage_, oob_blocks_
+        As in `BaggingRegressor`.
+
+    References
+    ----------
+    Geurts, Ernst and Wehenkel (2006), Extremely randomized trees.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastens import ExtraTreesRegressor
+    >>> X = pd.DataFrame({"sector": ["banks", "energy"] * 50, "size": range(100)})
+    >>> model = ExtraTreesRegressor(20, monotonic_cst={"size": 1}, random_state=0)
+    >>> predictions = model.fit(X, X["size"] + X["size"] % 7).predict(X[X["sector"] == "banks"])
+    >>> pd.Series(predictions).is_monotonic_increasing
+    True
+    """
+
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        max_bins: int | None = None,
+        sampler: str = "auto",
+        embargo: Any = 0,
+        max_samples: int | float | str | None = None,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        ccp_alpha: float = 0.0,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,155 @@
+"""What random forests and extra trees share: bagged trees that draw features at each node."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from fastens._data.dataset import Dataset
+from fastens._engine.lazy import lazy_on_dask
+from fastens.bagging.base import BaseBagging
+from fastens.bagging.tasks import BaggedClassification, BaggedRegression
+from fastens.io.forest_file import write_forest
+from fastens.learners.learner import Ballot
+from fastens.learners.tree_learner import TreeLearner, TreeMembers
+from fastens.resampling.bags import Balance
+from fastens.tree.class_weights import weigh_classes
+from fastens.tree.ensemble import TreeEnsemble
+from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
+from fastens.tree.export import sklearn_forest
+from fastens.tree.features import check_features
+from fastens.tree.structure import Tree
+
+_TREE_PARAMETERS = (
+    *("criterion", "max_depth", "min_samples_split", "min_samples_leaf", "max_features"),
+    *("min_weight_fraction_leaf", "max_leaf_nodes", "min_impurity_decrease", "max_bins"),
+    *("monotonic_cst", "categorical_features"),
+)
+
+
+class BaseForest(MultiOutputMixin, BaseBagging):
+    _committee: TreeMembers
+    _tree_type: ClassVar[type[BaseTree]]
+    _splitter: ClassVar[str] = "best"
+
+    ccp_alpha: float
+    n_features_in_: int
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` as the parameters."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def _make_learner(self, ballot: Ballot) -> TreeLearner:
+        if self.ccp_alpha != 0:
+            raise ValueError(
+                "ccp_alpha is not supported and must be 0; to prune, pass a scikit-learn tree to "
+                "BaggingClassifier or BaggingRegressor"
+            )
+        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
+        parameters["splitter"] = self._splitter
+        self.estimator_ = self._tree_type(**parameters)
+        return TreeLearner(self._tree_type(**parameters), ballot)
+
+    def _member_features(self) -> list[NDArray[np.intp] | None]:
+        return [None] * len(self.estimators_)
+
+    def _restore(self, trees: list[Tree], ballot: Ballot, seed: int) -> None:
+        """Finish loading. The bags are not saved, so they can score no rows later."""
+        self._learner = learner = self._make_learner(ballot)
+        learner.remember_columns(self)
+        self.estimators_ = [learner.member(tree, self.n_features_in_) for tree in trees]
+        self._committee = self._learner.committee(self.estimators_, self._member_features())
+        self._seed, self._plans, self._rows_digest = seed, [], "mixed"
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+        """Each tree's drawn rows, sorted, with repeats. A loaded forest does not have them."""
+        check_is_fitted(self)
+        if not self._plans or self._plans[0].members.start:
+            raise AttributeError("a loaded forest has no estimators_samples_; bags are not saved")
+        return super().estimators_samples_
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of a tree's fall in impurity, averaged over the trees that split.
+
+        It favours features with many values, and is measured on the training rows; see
+        `permutation_importance` for a held-out measure.
+        """
+        check_is_fitted(self)
+        totals = np.sum([tree.feature_importances_ for tree in self.estimators_], axis=0)
+        return np.asarray(totals / (totals.sum() or 1.0))
+
+    @property
+    def ensemble_(self) -> TreeEnsemble:
+        """The trees as one ensemble, which predicts from checked features."""
+        check_is_fitted(self)
+        committee = self._current_committee()
+        assert isinstance(committee, TreeMembers)
+        return committee.ensemble
+
+    @lazy_on_dask
+    def apply(self, X: Any) -> NDArray[np.intp]:
+        """The leaf that each row reaches in each tree, as a node number of its `tree_`."""
+        return self.ensemble_.nodes(check_features(self, X, reset=False), self.n_jobs)
+
+    def to_sklearn(self) -> Any:
+        """A scikit-learn forest with the same predictions for the training rows and any float32 X.
+
+        SHAP, Treelite and `sklearn.tree.plot_tree` accept it and its trees.
+
+        Raises
+        ------
+        ValueError
+            If a feature is categorical or is split more finely than float32 can, or if voting is
+            hard, which scikit-learn's forests lack.
+        """
+        check_is_fitted(self)
+        if self._committee.hard:
+            raise ValueError("scikit-learn's forests cannot vote hard; fit with voting='soft'")
+        return sklearn_forest(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the forest to a versioned file that holds no pickle, for `fastens.load`.
+
+        An existing file is replaced only once the new one is complete.
+        """
+        check_is_fitted(self)
+        write_forest(self, path)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = True
+        return tags
+
+
+class ForestClassifier(BaseForest, BaggedClassification):
+    """A forest whose trees vote."""
+
+    _tree_type = DecisionTreeClassifier
+    class_weight: Any
+
+    def _encode_targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], Ballot]:
+        codes, ballot = super()._encode_targets(y)
+        return codes.astype(np.min_scalar_type(ballot.width)), ballot  # They last the whole fit.
+
+    def _weigh_classes(self, data: Dataset) -> tuple[NDArray[np.float64] | None, Balance | None]:
+        presets = "balanced", "balanced_subsample"
+        class_weight = self.class_weight
+        if not self.bootstrap and isinstance(class_weight, str) and class_weight in presets:
+            class_weight = "balanced"  # As in scikit-learn.
+        return weigh_classes(class_weight, presets, self.classes_, data.y, data.weights)
+
+
+class ForestRegressor(BaseForest, BaggedRegression):
+    """A forest whose trees are averaged."""
+
+    _tree_type = DecisionTreeRegressor

@@ -31,8 +31,9 @@ def thread_bytes(X: Any, plan: Plan[Any]) -> int:
 
 
 def bytes_a_row(X: Any) -> float:
-    """A row's size as float64 values, or as the one-byte codes that trees are grown on."""
+    """A row's size as float64 values, or as the codes that trees are grown on."""
     if sparse.issparse(X):
         return float(12 * X.nnz / max(1, X.shape[0]))
     n_columns = math.prod(getattr(X, "shape", ())[1:])
-    return float(n_columns if hasattr(X, "bins") and hasattr(X, "codes") else 8 * n_columns)
+    binned = hasattr(type(X), "join_rows") and hasattr(X, "codes")
+    return float(n_columns * (X.codes.itemsize if binned else 8))

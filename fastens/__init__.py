@@ -18,9 +18,12 @@ if TYPE_CHECKING:
         GAMBoostRegressor,
         GLMBoostClassifier,
         GLMBoostRegressor,
-        TreeBoostClassifier,
-        TreeBoostRegressor,
     )
+    from fastens.boosting.gradient.estimators import (
+        GradientBoostingClassifier,
+        GradientBoostingRegressor,
+    )
+    from fastens.boosting.gradient.tree_boost import TreeBoostClassifier, TreeBoostRegressor
     from fastens.combining.averaging import WeightedAverageClassifier, WeightedAverageRegressor
     from fastens.combining.combination import combination_weights
     from fastens.combining.stacking import StackingClassifier, StackingRegressor
@@ -74,6 +77,8 @@ __all__ = [
     "GLMBoostClassifier",
     "GLMBoostRegressor",
     "GaussianMixtureClassifier",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "PurgedKFold",
     "PurgedSearchCV",
     "RandomForestClassifier",

@@ -16,7 +16,7 @@ _LOG_2_LOW = 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2**52  # Adding it leaves a number's whole part in the lowest bits.
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 _MAX_MARGIN = 72.0  # mboost's clip.
 
 
@@ -26,13 +26,23 @@ def _power_of_two(whole: float) -> float:
 
 
 @fused
-def exp(x: float) -> float:
-    x = -746.0 if x < -746 else 710.0 if x > 710 else x  # NaN passes.
+def _exp_parts(x: float) -> tuple[float, float]:
+    """exp(x) as a number of doublings and a factor. Three short series run side by side."""
     doublings = np.rint(x * (1 / math.log(2)))
     rest = x - doublings * _LOG_2_HIGH - doublings * _LOG_2_LOW
-    series = 0.0
-    for k in range(len(_TAYLOR)):
-        series = series * rest + _TAYLOR[k]
+    square = rest * rest
+    low, middle, high = _TAYLOR[5], _TAYLOR[9], _TAYLOR[13]
+    for power in range(4, 1, -1):
+        low = low * rest + _TAYLOR[power]
+        middle = middle * rest + _TAYLOR[power + 4]
+        high = high * rest + _TAYLOR[power + 8]
+    fourth = square * square
+    return doublings, 1 + (rest + square * (low + fourth * (middle + fourth * high)))
+
+
+@fused
+def exp(x: float) -> float:
+    doublings, series = _exp_parts(-746.0 if x < -746 else 710.0 if x > 710 else x)  # NaN passes.
     half = np.rint(doublings / 2)  # In two steps, so that both ends of the range are reached.
     return series * _power_of_two(half) * _power_of_two(doublings - half)
 
@@ -52,10 +62,12 @@ def log(x: float) -> float:
 
 
 @fused
-def binomial_terms(score: float, sign: float) -> tuple[float, float]:
-    """A row's y less its chance, and its log loss. `sign` is 2y - 1; the score is in log-odds."""
-    odds_against = exp(min(max(-score * sign, -_MAX_MARGIN), _MAX_MARGIN))
-    return odds_against / (odds_against + 1) * sign, log(odds_against + 1)
+def odds_against(score: float, sign: float) -> float:
+    """The odds against a row's class. `sign` is 2y - 1, and the score is in log-odds."""
+    margin = score * sign
+    margin = _MAX_MARGIN if margin > _MAX_MARGIN else margin
+    doublings, series = _exp_parts(_MAX_MARGIN if margin < -_MAX_MARGIN else -margin)
+    return series * _power_of_two(doublings)
 
 
 @kernel(writes(float64, 2))
@@ -68,6 +80,9 @@ def exponentiate(table: Any) -> None:
 
 @kernel(reads(float64), reads(float64), writes(float64), writes(float64))
 def fill_log_losses(scores: Any, signs: Any, residuals: Any, losses: Any) -> None:
-    """`binomial_terms` for each row."""
+    """Each row's y less its chance, and its log loss. `signs` is 2y - 1; scores are log-odds."""
     for i in range(len(scores)):
-        residuals[i], losses[i] = binomial_terms(scores[i], signs[i])
+        losses[i] = odds_against(scores[i], signs[i])
+    for i in range(len(scores)):  # In one loop, each row would wait on too long a chain.
+        odds = losses[i]
+        residuals[i], losses[i] = odds / (odds + 1) * signs[i], log(odds + 1)

@@ -28,11 +28,14 @@ def sort_by_cell(
     column: Any, low: float, spacing: float, weights: Any,
     rows: Any, fractions: Any, bounds: Any, moments: Any,
 ) -> None:  # fmt: skip
-    """List cell c's rows and fractions from `bounds[c]`, and add w t^k to `moments[c, k]`."""
+    """List cell c's rows and fractions from `bounds[c]`, and add w t^k to `moments[c, k]`.
+
+    A value beyond the knots counts as the nearest one.
+    """
     n_cells = len(moments)
     positions = np.empty(len(column))
     for i in range(len(column)):
-        positions[i] = (column[i] - low) / spacing
+        positions[i] = min(max((column[i] - low) / spacing, 0.0), n_cells)
         bounds[_cell_of(positions[i], n_cells) + 1] += 1
     for cell in range(n_cells):
         bounds[cell + 1] += bounds[cell]
@@ -79,16 +82,18 @@ def add_to_sorted(rows: Any, fractions: Any, bounds: Any, cubics: Any, scores: A
 
 
 @kernel(
-    reads(float64, 2, "A"), reads(int64), reads(float64), reads(float64), reads(float64, 3),
-    writes(float64),
+    reads(float64, 2, "A"), reads(int64), *[reads(float64)] * 4, reads(float64, 3), writes(float64),
 )  # fmt: skip
-def add_splines(X: Any, features: Any, lows: Any, spacings: Any, cubics: Any, scores: Any) -> None:
+def add_splines(
+    X: Any, features: Any, lows: Any, spacings: Any, floors: Any, ceilings: Any,
+    cubics: Any, scores: Any,
+) -> None:  # fmt: skip
     """Add spline k of column `features[k]` to the scores. Each continues along its tangents."""
     n_cells = cubics.shape[1]
     for i in range(len(X)):
         for k in range(len(features)):
             j = features[k]
-            position = (X[i, j] - lows[j]) / spacings[j]
+            position = (min(max(X[i, j], floors[j]), ceilings[j]) - lows[j]) / spacings[j]
             cell = _cell_of(position, n_cells)
             t = min(max(position - cell, 0.0), 1.0)
             b, c, d = cubics[k, cell, 1], cubics[k, cell, 2], cubics[k, cell, 3]

@@ -1,5 +1,6 @@
 """Checks of the settings and inputs of boosted models."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from fastens._checks.limits import MAX_LEARNING_RATE, MAX_MAGNITUDE, MAX_MEMBERS
 from fastens._checks.rows import refuse_cells
@@ -22,13 +24,19 @@ def check_rounds(n_estimators: Any, learning_rate: Any) -> tuple[int, float]:
     )
 
 
+def warn_of_divergence(learning_rate: float) -> None:
+    message = f"boosting stopped early: learning_rate={learning_rate:g} diverges"
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+
 def float_features(model: Any, X: Any, reset: bool) -> Floats:
     """X as finite, aligned floats, in whichever memory order it came."""
     if sparse.issparse(X):
         raise TypeError(f"{type(model).__name__} does not take a sparse X; use X.toarray()")
     values = check_features(model, X, reset)
-    if np.isnan(values.min()):
+    if not (np.isfinite(values.min()) and np.isfinite(values.max())):
         refuse_cells(model, np.isnan(values), "contains NaN")
+        refuse_cells(model, np.isinf(values), "contains infinity")
     return np.require(values, np.float64, "A")
 
 

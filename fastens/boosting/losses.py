@@ -21,24 +21,23 @@ class Loss(ABC):
         self.y, self.weights = y, weights
         self.residuals = np.empty(len(y))
 
+    @staticmethod
     @abstractmethod
-    def best_constant(self) -> float:
+    def constant_for(y: Floats, weights: Floats | None) -> float:
         """The score with the least loss among those that all rows share."""
 
     @abstractmethod
     def evaluate(self, scores: Floats) -> float:
         """The loss at `scores`. It also sets `residuals` to y less its prediction."""
 
-    def _mean(self, values: Floats) -> float:
-        return float(values.sum() if self.weights is None else values @ self.weights) / len(values)
-
 
 class SquaredError(Loss):
     """mboost's Gaussian family."""
 
-    def best_constant(self) -> float:
+    @staticmethod
+    def constant_for(y: Floats, weights: Floats | None) -> float:
         # The mean of a constant y must not leave rounding errors to be fitted.
-        return float(np.clip(self._mean(self.y), self.y.min(), self.y.max()))
+        return float(np.clip(weighted(y, weights).mean(), y.min(), y.max()))
 
     def evaluate(self, scores: Floats) -> float:
         residuals = np.subtract(self.y, scores, out=self.residuals)
@@ -56,13 +55,15 @@ class LogLoss(Loss):
         self._signs = 2 * y - 1
         self._losses = np.empty(len(y))
 
-    def best_constant(self) -> float:
-        share = min(max(self._mean(self.y), 1e-15), 1 - 1e-15)  # A fold may lack a class.
+    @staticmethod
+    def constant_for(y: Floats, weights: Floats | None) -> float:
+        share = min(max(weighted(y, weights).mean(), 1e-15), 1 - 1e-15)  # A fold may lack a class.
         return math.log(share / (1 - share))
 
     def evaluate(self, scores: Floats) -> float:
         fill_log_losses(scores, self._signs, self.residuals, self._losses)
-        return self._mean(self._losses)
+        losses, weights = self._losses, self.weights
+        return float(losses.sum() if weights is None else losses @ weights) / len(losses)
 
 
 def weighted(values: Floats, weights: Floats | None) -> Floats:

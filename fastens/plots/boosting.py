@@ -14,6 +14,13 @@ from fastens._checks.scalars import check_int
 from fastens.plots._canvas import BLUE, GREY, ORANGE, PALETTE, axes, legend, literal
 
 _CURVE_POINTS = 200
+_LOSS_NAMES = {
+    "squared_error": "Mean squared error",
+    "absolute_error": "Mean absolute error",
+    "huber": "Huber loss",
+    "quantile": "Pinball loss",
+    "poisson": "Poisson deviance",
+}
 
 
 def plot_coefficient_paths(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -92,7 +99,7 @@ def plot_risk(model: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    model : GLMBoost, GAMBoost or TreeBoost model
+    model : GradientBoosting, GLMBoost, GAMBoost or TreeBoost model
         A fitted model.
     ax : matplotlib.axes.Axes, optional
 
@@ -100,7 +107,7 @@ def plot_risk(model: Any, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    _require(model, "train_loss_", "a GLMBoost, GAMBoost or TreeBoost model")
+    _require(model, "train_loss_", "a GradientBoosting, GLMBoost, GAMBoost or TreeBoost model")
     ax = axes(ax)
     entries = [(ax.plot(model.train_loss_, color=ORANGE)[0], "training")]
     if hasattr(model, "cv_loss_"):
@@ -111,7 +118,8 @@ def plot_risk(model: Any, *, ax: Axes | None = None) -> Axes:
         entries += [(mean[0], "held out"), (folds[0], "each fold")]
         entries.append((chosen, f"chosen: {model.n_estimators_} rounds"))
     legend(ax, entries)
-    return _by_round(ax, "Log loss" if is_classifier(model) else "Mean squared error")
+    loss = getattr(model, "loss", "squared_error")
+    return _by_round(ax, "Log loss" if is_classifier(model) else _LOSS_NAMES[loss])
 
 
 def _require(model: Any, attribute: str, kind: str) -> None:

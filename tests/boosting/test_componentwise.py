@@ -111,8 +111,34 @@ def test_an_offset_continues_another_fit(kind):
     model = kind(15).fit(X, Y, offset=offset)
     np.testing.assert_allclose(model.predict(X, offset), kind(25).fit(X, Y).predict(X), atol=1e-9)
     np.testing.assert_array_equal(offset, before)
-    with pytest.warns(UserWarning, match="fitted with an offset"):
-        np.testing.assert_array_equal(model.predict(X), model.predict(X, offset=0))
+    np.testing.assert_allclose(model.predict(X, offset=0), model.predict(X, offset) - offset)
+    for call in model.predict, model.staged_predict, lambda X: model.score(X, Y):
+        with pytest.raises(ValueError, match="fitted with an offset"):
+            call(X)
+
+
+@pytest.mark.parametrize("outlier", [60.0, -1e4, 1e12])
+@pytest.mark.parametrize("weight", [0, 1])
+def test_an_outlier_does_not_flatten_a_curve(outlier, weight):
+    expected = GAMBoostRegressor().fit(X[1:], Y[1:]).predict(X[1:])
+    spoiled, weights = X.copy(), np.r_[weight, np.ones(149)]
+    spoiled[0, :2] = outlier
+    model = GAMBoostRegressor().fit(spoiled, Y, weights)
+    assert np.abs(model.predict(X[1:]) - expected).mean() < (0.05 if weight else 1e-9)
+    errors = model.predict(spoiled) - Y
+    assert model.train_loss_[-1] == pytest.approx(np.average(errors**2, weights=weights))
+
+
+def test_an_outlier_does_not_flatten_a_feature_that_is_seldom_set():
+    column = np.r_[np.zeros(2000), np.linspace(1, 2, 15), 1e9]
+    model = GAMBoostRegressor().fit(column[:, None], column > 0)
+    np.testing.assert_allclose(model.predict([[0], [1.5]]), [0, 1], atol=0.1)
+
+
+def test_an_outlier_of_weight_zero_does_not_flatten_a_line():
+    spoiled = np.vstack([np.full(4, 1e9), X[1:]])
+    model = GLMBoostRegressor().fit(spoiled, Y, np.arange(150) > 0)
+    np.testing.assert_allclose(model.coef_, GLMBoostRegressor().fit(X[1:], Y[1:]).coef_)
 
 
 @regressors

@@ -1,4 +1,4 @@
-"""What all eight boosted estimators promise."""
+"""What all ten boosted estimators promise."""
 
 import warnings
 
@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import fastens
 
 NAMES = [
-    f"{kind}Boost{task}"
-    for kind in ("Ada", "GLM", "GAM", "Tree")
+    kind + task
+    for kind in ("AdaBoost", "GLMBoost", "GAMBoost", "TreeBoost", "GradientBoosting")
     for task in ("Classifier", "Regressor")
 ]
 pytestmark = pytest.mark.parametrize("name", NAMES)
@@ -91,10 +91,8 @@ def test_a_cluster_gives_identical_results(name, client):
     )
     with fastens.use_dask(client):
         model.fit(X, y, weights)
-    assert (
-        client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.transition_counter)
-        > n_transitions
-    )
+    n_after = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.transition_counter)
+    assert (n_after > n_transitions) != name.startswith(("Tree", "Gradient"))  # These stay here.
     np.testing.assert_array_equal(scores(model, X), expected)
     with fastens.use_dask(client):
         lazy = dask.array.from_array(X, chunks=(50, 3))

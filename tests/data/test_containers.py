@@ -30,6 +30,7 @@ MODELS = [
     fastens.AdaBoostRegressor(Ridge(), 2, random_state=0),
     fastens.GLMBoostRegressor(3),
     fastens.TreeBoostRegressor(3),
+    fastens.GradientBoostingRegressor(3, min_samples_leaf=2),
     fastens.StackingRegressor([("m", Ridge())], passthrough=True),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)

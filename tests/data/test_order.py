@@ -58,6 +58,7 @@ CALLS = {
     "bagging": fits(fastens.BaggingRegressor(Ridge(), 2, max_samples=1.0, random_state=0)),
     "adaboost": fits(fastens.AdaBoostRegressor(Ridge(), 2, random_state=0)),
     "glmboost": fits(fastens.GLMBoostRegressor(3)),
+    "gradient": fits(fastens.GradientBoostingRegressor(3, min_samples_leaf=2)),
     "average": fits(fastens.WeightedAverageRegressor([("m", Ridge())], cv=2)),
     "stack": fits(fastens.StackingRegressor([("m", Ridge())], cv=2)),
     "cross_validate": lambda **given: fastens.cross_validate(Ridge(), cv=2, **given)["test_score"],

@@ -1,4 +1,4 @@
-"""Sums the rows of a node into histograms, and divides them between its children."""
+"""Sums the rows of a node into histograms."""
 
 from typing import Any
 
@@ -12,16 +12,13 @@ from numpy.typing import NDArray
 
 from fastens._kernels.gradient.state import (
     COLUMN_CELLS,
-    CURVATURE,
     MAX_PANEL_WIDTH,
-    N_CODES,
-    PULL,
     Tables,
 )
 from fastens._kernels.prefetch import prefetch
 from fastens._kernels.tree.declare import inlined, routine
 
-AHEAD = 24  # Rows between asking for memory and using it. `Tables.order` has as many to spare.
+AHEAD = 24  # Rows between asking for memory and using it. Each shard has as many to spare.
 
 _I64 = ir.IntType(64)
 _ROUNDER = 1.5 * 2**52  # Adding it leaves a number's whole part in the lowest bits.
@@ -42,7 +39,9 @@ def _add_row(_: Any, cells: Any, panel: Any, start: Any, width: Any, term: Any) 
         if context.enable_boundscheck:
             last = builder.sub(width, _I64(1))
             cgutils.do_boundscheck(context, builder, builder.add(start, last), source.nitems)
-            cgutils.do_boundscheck(context, builder, builder.mul(last, _I64(COLUMN_CELLS)), to.nitems)
+            cgutils.do_boundscheck(
+                context, builder, builder.mul(last, _I64(COLUMN_CELLS)), to.nitems
+            )
         codes, end = builder.gep(source.data, [start]), builder.append_basic_block()
         jump = builder.switch(width, end)
         entries = [builder.append_basic_block() for _ in range(MAX_PANEL_WIDTH)]
@@ -72,28 +71,62 @@ def _add_rows(
         _add_row(cells, panel, np.int64(position) * stride, width, packed[position])
 
 
-@inlined
+@routine
 def sum_panel(
-    tables: Tables, cells: NDArray, panel: int, node: int, depth: int, shards: tuple[int, int]
+    tables: Tables, cells: NDArray, panel: int, node: int, side: int, shards: tuple[int, int]
 ) -> None:
-    """Fill a panel's columns of `cells` with the histograms of this range of a node's shards."""
+    """Fill `cells` with a panel's histograms of some shards of a node in `order[side]`."""
     sizes, first = tables.columns[1], panel * tables.sheet.shape[2]
     width = min(tables.sheet.shape[2], len(sizes) - 1 - first)
     for plane in range(len(cells)):
-        for column in range(first, first + width):
+        for column in range(width):
             own = cells[plane, column]
-            for cell in range(sizes[column]):
+            for cell in range(sizes[first + column]):
                 own[cell] = 0
         for shard in range(shards[0], shards[1]):
             start, stop = tables.shards[shard, node, 0], tables.shards[shard, node, 1]
-            order, packed = tables.order[depth & 1, start:], tables.packed[plane]
-            _add_rows(cells[plane, first:], tables.sheet[panel], width, packed, order, stop - start)
+            order, packed = tables.order[side, start:], tables.packed[plane]
+            _add_rows(cells[plane], tables.sheet[panel], width, packed, order, stop - start)
+
+
+@inlined
+def accumulate(cells: NDArray, size: int, place: np.record, running: NDArray) -> None:
+    """Take the running sums of one place of a column that has `size` cells."""
+    multiplier, radix, total = place.multiplier, place.radix, 0
+    if radix == size:
+        for code in range(0, radix & ~3, 4):
+            for lane in range(4):
+                total += cells[unsigned(code + lane)]
+                running[unsigned(place.base + code + lane)] = total
+    for code in range(radix & ~3 if radix == size else 0, radix):
+        start = code * multiplier
+        while start < size:
+            for cell in range(unsigned(start), unsigned(start + multiplier)):
+                total += cells[cell]
+            start += multiplier * radix
+        running[unsigned(place.base + code)] = total
 
 
 @routine
-def pack_rows(units: np.record, derivatives: NDArray, packed: NDArray, start: int, n: int) -> None:
-    """Round n rows' pulls and curvatures to whole units. No curvature is rounded to nothing."""
-    pulls, curvatures, out = derivatives[PULL], derivatives[CURVATURE], packed[0, start:]
+def carry_sums(running: NDArray, falls: NDArray, mask: int, start: int, stop: int) -> None:
+    """Add up a range of the leaves' running sums in slot 0, less each slot's fall for each row."""
+    root = running[0, 0, start:stop]
+    for slot in range(len(falls)):
+        own, fall = running[slot, 0, start:stop], falls[slot]
+        if slot:
+            for cell in range(len(root)):
+                root[cell] += own[cell] - np.int64(np.uint32(own[cell] & mask)) * fall
+        else:
+            for cell in range(len(root)):
+                root[cell] -= np.int64(np.uint32(root[cell] & mask)) * fall
+
+
+@routine
+def pack_rows(
+    units: np.record, pulls: NDArray, curvatures: NDArray, packed: NDArray, start: int
+) -> None:
+    """Round a block's pulls and curvatures to whole units. No curvature is rounded to nothing."""
+    n, out = len(pulls), packed[0, start:]
     pull_scale, scale = units.pull_scale, units.curvature_scale
     shift, quantum = units.pull_shift, units.quantum
     if units.n_planes == 1:  # These fit in 51 bits, where rounding by addition vectorises.
@@ -134,39 +167,3 @@ def fill_sheet(
         out, offset = tables.sheet[column // width, start:], unsigned(column % width)
         for i in range(n):
             out[i, offset] = joint[i]
-
-
-@inlined
-def goes_left(split: np.record, code: int) -> bool:
-    if split.categorical:
-        return (split.levels[code >> 3] >> (code & 7)) & 1 == 1
-    return split.missing_left if code == 0 else code <= split.threshold
-
-
-@routine
-def list_sides(split: np.record, lefts: NDArray) -> None:
-    """Set `lefts[code]` to 1 for the codes that go left, and to 0 for the rest."""
-    if split.categorical:
-        for code in range(N_CODES):
-            lefts[code] = goes_left(split, code)
-    else:
-        threshold = np.uint8(split.threshold)
-        for code in range(N_CODES):
-            lefts[code] = np.uint8(code) <= threshold
-        lefts[0] = split.missing_left
-
-
-@routine
-def divide(column: NDArray, rows: NDArray, lefts: NDArray, source: NDArray, to: NDArray) -> int:
-    """Copy the positions that go left to the front of `to`, and the rest to its back, reversed.
-
-    Returns how many go left. Writing each to both ends avoids a branch that cannot be predicted.
-    """
-    front, back = unsigned(0), unsigned(len(source) - 1)
-    for i in range(len(source)):
-        position = source[i]
-        left = unsigned(lefts[column[unsigned(rows[position]) if len(rows) else unsigned(position)]])
-        to[front] = to[back] = position
-        front += left
-        back += left - unsigned(1)
-    return np.int64(front)

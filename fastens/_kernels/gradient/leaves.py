@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.gradient.histograms import goes_left, list_sides
+from fastens._kernels.gradient.division import as_comparison, goes_left, list_sides
 from fastens._kernels.gradient.state import (
     COUNT,
     CURVATURE,
@@ -17,14 +17,14 @@ from fastens._kernels.gradient.state import (
 from fastens._kernels.tree.declare import routine
 from fastens._kernels.tree.vectors import add_to_cell
 
-REPLAY_ROWS = 2048
+LOCATED_ROWS = 4096  # At once.
 
 
 @routine
 def find_leaves(
     trees: Trees, tree: int, codes: NDArray, start: int, out: NDArray, room: NDArray
 ) -> None:
-    """The leaves of up to `REPLAY_ROWS` rows from `start` on.
+    """The leaves of up to `LOCATED_ROWS` rows from `start` on.
 
     While a leaf's number fits a byte, making every split in turn on all the rows vectorises, and
     beats following each row down.
@@ -38,21 +38,23 @@ def find_leaves(
                 link = links[2 * link + 2 - goes_left(split, codes[split.feature, start + i])]
             out[i] = ~link
         return
-    leaves, lefts = room[:n], room[REPLAY_ROWS:]
+    leaves, lefts = room[:n], room[LOCATED_ROWS:]
     for i in range(n):
         leaves[i] = 0
     for number in range(trees.n_splits[tree]):
         split = splits[number]
-        column, parent, new = codes[split.feature, start:], np.uint8(split.leaf), np.uint8(number + 1)
+        column, parent, new = (
+            codes[split.feature, start:],
+            np.uint8(split.leaf),
+            np.uint8(number + 1),
+        )
         if split.categorical:
             list_sides(split, lefts)
             for i in range(n):
                 moves = (leaves[i] == parent) & (lefts[column[i]] == 0)
                 leaves[i] = max(leaves[i], np.uint8(new * moves))
         else:
-            # Taking 1 from every code wraps the missing ones around, to above any threshold.
-            turn = np.uint8(not split.missing_left)
-            threshold = np.uint8(split.threshold - turn)
+            turn, threshold = as_comparison(split)
             for i in range(n):
                 moves = (leaves[i] == parent) & (np.uint8(column[i] - turn) > threshold)
                 leaves[i] = max(leaves[i], np.uint8(new * moves))
@@ -62,13 +64,20 @@ def find_leaves(
 
 @routine
 def add_to_leaves(
-    leaves: NDArray, rows: NDArray, derivatives: NDArray, weights: NDArray, sums: NDArray
+    leaves: NDArray, pulls: NDArray, curvatures: NDArray, weights: NDArray, sums: NDArray
 ) -> None:
-    """Add a block of rows to their leaves' sums. Without `rows`, they are the first of `leaves`."""
-    pulls, curvatures = derivatives[PULL], derivatives[CURVATURE]
-    for i in range(len(weights)):
-        leaf = np.int64(leaves[unsigned(rows[i])] if len(rows) else leaves[i])
-        add_to_cell(sums, 4 * leaf, (pulls[i], curvatures[i], weights[i], 1.0))
+    """Add a block of rows to their leaves' sums, or only their pulls if there are no `curvatures`.
+
+    Neighbours use different copies of the sums, so that they need not wait for each other.
+    """
+    n_copies = sums.shape[1] // 4
+    if len(curvatures):
+        for i in range(len(weights)):
+            cell = np.int64(leaves[i]) * n_copies + (i & n_copies - 1)
+            add_to_cell(sums, 4 * cell, (pulls[i], curvatures[i], weights[i], 1.0))
+    else:
+        for i in range(len(weights)):
+            sums[leaves[i], unsigned(4 * (i & n_copies - 1) + PULL)] += pulls[i]
 
 
 @routine
@@ -102,18 +111,21 @@ def weighted_quantile(values: NDArray, weights: NDArray, quantile: float) -> flo
 
 
 @routine
-def total_nodes(rules: np.record, trees: Trees, tree: int, sums: NDArray, totals: NDArray) -> None:
+def total_nodes(rules: np.record, trees: Trees, tree: int, sums: NDArray, growth: Growth) -> None:
     """Total the stripes' sums for every node. Set the splits' gains, and Newton's leaf values."""
-    links, leaves, l2 = trees.links[tree], trees.leaves[tree], rules.l2
+    links, leaves, l2, totals = trees.links[tree], trees.leaves[tree], rules.l2, growth.totals
     for node in range(2 * trees.n_splits[tree], -1, -1):
         link = links[node]
         for column in range(COUNT + 1):
             if link >= 0:
                 total = totals[2 * link + 1, column] + totals[2 * link + 2, column]
+            elif rules.plain and column != PULL:
+                leaves[~link, column] = total = float(growth.nodes[node].n_rows)
             else:
                 total = 0.0
                 for stripe in range(len(sums)):
-                    total += sums[stripe, ~link, column]
+                    for copy in range(column, sums.shape[2], 4):
+                        total += sums[stripe, ~link, copy]
                 leaves[~link, column] = total
             totals[node, column] = total
         if link < 0:
@@ -138,7 +150,12 @@ def enforce_directions(trees: Trees, tree: int, growth: Growth, directions: NDAr
 
     The search did so in its own units, but quantiles and exact sums have since moved the values.
     """
-    links, leaves, nodes, totals = trees.links[tree], trees.leaves[tree], growth.nodes, growth.totals
+    links, leaves, nodes, totals = (
+        trees.links[tree],
+        trees.leaves[tree],
+        growth.nodes,
+        growth.totals,
+    )
     n_nodes = 2 * trees.n_splits[tree] + 1
     for node in range(n_nodes - 1, -1, -1):
         link = links[node]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._kernels.exponential import binomial_terms, exp, log
+from fastens._kernels.exponential import exp, log, odds_against
 from fastens._kernels.gradient.state import (
     ABSOLUTE,
     BINOMIAL,
@@ -29,11 +29,17 @@ _summing = subroutine(_nrt=False, fastmath={"reassoc"})
 def find_residuals(
     rules: np.record, y: NDArray, scores: NDArray, residuals: NDArray, losses: NDArray
 ) -> None:
-    """Each row's residual and loss. The Poisson deviance lacks its term in y alone."""
+    """Each row's residual and loss.
+
+    The Poisson deviance lacks its term in y alone, and the log loss awaits `take_logarithms`.
+    """
     loss, width, quantile = rules.loss, rules.huber_width, rules.quantile
     if loss == BINOMIAL:
         for i in range(len(y)):
-            residuals[i], losses[i] = binomial_terms(scores[i], 2 * y[i] - 1)
+            losses[i] = odds_against(scores[i], 2 * y[i] - 1)
+        for i in range(len(y)):
+            odds = losses[i]
+            residuals[i], losses[i] = odds / (odds + 1) * (2 * y[i] - 1), odds + 1
     elif loss == POISSON:
         for i in range(len(y)):
             mean = exp(scores[i])
@@ -55,7 +61,7 @@ def find_residuals(
 def find_class_residuals(
     y: NDArray, scores: NDArray, residuals: NDArray, start: int, losses: NDArray, totals: NDArray
 ) -> None:
-    """The same under a softmax, for the rows from `start` on. `totals` is scratch space."""
+    """The same under a softmax, from row `start` on. The logarithm of `totals` adds to `losses`."""
     stop, tops = start + len(y), losses
     for i in range(len(y)):
         tops[i], totals[i] = -np.inf, 0.0
@@ -69,7 +75,6 @@ def find_class_residuals(
             odds[i] = value = exp(own[i] - tops[i])
             totals[i] += value
     for i in range(len(y)):
-        losses[i] = tops[i] + log(totals[i])
         totals[i] = 1 / totals[i]
     for label in range(len(scores)):
         own, odds = scores[label, start:stop], residuals[label, start:stop]
@@ -77,6 +82,21 @@ def find_class_residuals(
             hit = 1.0 if y[i] == label else 0.0
             odds[i] = hit - odds[i] * totals[i]
             losses[i] -= hit * own[i]
+    for i in range(len(y)):
+        totals[i] = max(1 / totals[i], 1.0)
+
+
+@routine
+def take_logarithms(terms: NDArray, only_summed: bool) -> None:
+    """Take logarithms in place. If only their sum matters, one does for a product of eight."""
+    n = len(terms)
+    for _ in range(3 if only_summed and n % 8 == 0 else 0):
+        n //= 2
+        upper = terms[n:]
+        for i in range(n):
+            terms[i], upper[i] = terms[i] * upper[i], 0.0
+    for i in range(n):
+        terms[i] = log(terms[i])
 
 
 @routine
@@ -99,9 +119,12 @@ def differentiate(
         for i in range(len(y)):
             mean = max(y[i] - residuals[i], _LEAST_CURVATURE * y[i])
             pulls[i], curvatures[i] = weights[i] * residuals[i], weights[i] * mean
-    else:
+    elif loss == HUBER:
         for i in range(len(y)):
             pulls[i], curvatures[i] = weights[i] * min(max(residuals[i], -width), width), weights[i]
+    else:
+        for i in range(len(y)):
+            pulls[i], curvatures[i] = weights[i] * residuals[i], weights[i]
 
 
 @_summing
@@ -115,14 +138,14 @@ def weighted_sum(values: NDArray, weights: NDArray) -> tuple[float, float]:
 
 
 @_summing
-def add_sizes(derivatives: NDArray, n: int, sums: NDArray) -> None:
-    """Add to `sums` what decides the units of the first n rows' pulls and curvatures."""
-    pulls, curvatures = derivatives[PULL], derivatives[CURVATURE]
+def add_sizes(pulls: NDArray, curvatures: NDArray, sums: NDArray) -> None:
+    """Add to `sums` what decides the units of a block's pulls and curvatures."""
     pull = size = curvature = 0.0
     top = 0  # Positive floats are ordered as their bits are, and that maximum vectorises.
-    for i in range(n):
+    for i in range(len(pulls)):
         pull += pulls[i]
         size += abs(pulls[i])
+    for i in range(len(curvatures)):
         curvature += curvatures[i]
         top = max(top, np.float64(curvatures[i]).view(np.int64))
     sums[PULL] += pull

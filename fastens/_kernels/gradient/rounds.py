@@ -6,6 +6,7 @@ import numpy as np
 from numba import float64, int64
 from numpy.typing import NDArray
 
+from fastens._kernels.gradient.histograms import AHEAD
 from fastens._kernels.gradient.leaves import (
     bound_children,
     enforce_directions,
@@ -14,6 +15,7 @@ from fastens._kernels.gradient.leaves import (
 )
 from fastens._kernels.gradient.state import (
     ABSOLUTE,
+    CARRIED_ROUNDS,
     COUNT,
     CURVATURE,
     HUBER,
@@ -52,6 +54,7 @@ from fastens._kernels.jit import kernel, reads, writes
 from fastens._kernels.random import random_below, random_bits
 from fastens._kernels.tree.declare import pasted, routine
 
+_UNREACHED = 1.5 * 2.0**62  # By any sum of curvatures.
 _HUBER_SAMPLE = 4096  # Rows whose residuals set the width of Huber's loss.
 # A gain is measured against what rounding to whole units could make of nothing.
 _REAL_GAIN, _SURE_GAIN = 4.0, 256.0
@@ -110,8 +113,8 @@ def _set_units(rules: np.record, units: np.record, sums: NDArray, output: int) -
     units.curvature_scale = _scale_for(units.curvature_room, curvature)
     per_unit = units.curvature_scale * units.quantum if units.quantum else 1.0
     units.l2 = min(rules.l2 * per_unit, 1e100)
-    units.min_curvature = rules.min_curvature * per_unit
-    units.surely_enough = rules.min_leaf * (top * per_unit + units.quantum + 1)
+    units.min_curvature = min(rules.min_curvature * per_unit, _UNREACHED)
+    units.surely_enough = min(rules.min_leaf * (top * per_unit + units.quantum + 2), _UNREACHED)
 
 
 @routine
@@ -119,10 +122,10 @@ def _plant(tables: Tables, growth: Growth, stripes: NDArray) -> None:
     """Make the root, with a range of `order` for each shard."""
     n_shards, end = len(tables.shards), 0
     for shard in range(n_shards):
-        tables.shards[shard, 0, 0] = end
+        tables.shards[shard, 0, 0] = end + shard * AHEAD
         for stripe in range(shard, len(stripes) - 1, n_shards):
             end += stripes[stripe + 1] - stripes[stripe]
-        tables.shards[shard, 0, 1] = end
+        tables.shards[shard, 0, 1] = end + shard * AHEAD
     root = growth.nodes[0]
     root.depth, root.slot, root.leaf, root.n_rows, root.unsure = 0, 0, 0, end, False
     root.lowest, root.highest, growth.proposals[0].gain = -np.inf, np.inf, 0.0
@@ -178,59 +181,97 @@ def _order_by_size(shards: NDArray, nodes: NDArray, left: int) -> tuple[int, int
 
 
 @routine
-def _examine(state: State, node: int, sibling: int) -> None:
-    """Find the proposals of a node and, unless it is -1, of a sibling with their parent's slot."""
-    rules, step, growth = state.rules, state.step, state.growth
-    step.node, step.sibling = node, sibling
-    for side in range(1 + (sibling >= 0)):
-        number = sibling if side else node
-        wanted = rules.split_features * (growth.nodes[number].n_rows >= 2 * rules.min_leaf)
+def _prepare_search(rules: np.record, step: np.record, growth: Growth, final: bool) -> None:
+    """Draw the features and the seed of the step's node and its sibling."""
+    for side in range(1 + (step.sibling >= 0)):
+        number = step.sibling if side else step.node
+        node = growth.nodes[number]
+        node.seed = np.int64(random_bits(step.seed, 2 * number))
+        wanted = rules.split_features * (node.n_rows >= 2 * rules.min_leaf and not final)
         _choose(np.int64(random_bits(step.seed, 2 * number + 1)), wanted, growth.searched[side])
-    for kind in range(SUM_SHARD if rules.by_rows else SEARCH, SEARCH + 1):
-        take_part(state, kind, LEADER)
-    for side in range(1 + (sibling >= 0)):
-        _accept_offers(state.units, growth, side, sibling if side else node)
 
 
 @pasted
 def _grow(state: State, directions: NDArray) -> None:
     """Only the smaller child's rows are summed. The larger's histogram is what they leave over."""
-    rules, trees, tree, nodes = state.rules, state.trees, state.step.tree, state.growth.nodes
-    _set_units(rules, state.units, state.bag.sums, state.step.output)
-    _plant(state.tables, state.growth, state.bag.stripes[1])
-    trees.n_splits[tree], trees.links[tree, 0] = 0, ~0
+    rules, step, trees, growth = state.rules, state.step, state.trees, state.growth
+    scale = state.units.pull_scale
+    _set_units(rules, state.units, state.bag.sums, step.output)
+    if state.units.pull_scale != scale or step.round % CARRIED_ROUNDS == 0 or not rules.carries:
+        step.n_carried = 0
+    _plant(state.tables, growth, state.bag.stripes[1])
+    trees.n_splits[step.tree], trees.links[step.tree, 0] = 0, ~0
     take_part(state, PACK, LEADER)
-    _examine(state, 0, -1)
-    spare = len(state.tables.cells) - 1  # Histograms that get this slot are not kept.
-    for number in range(rules.max_leaves - 1):
-        parent = _split_best(trees, tree, state.growth, directions)
+    nodes, spare = growth.nodes, len(state.tables.running) - 1  # Sums in that slot are not kept.
+    small, large, n_summed, final = 0, -1, 1, False
+    for n_leaves in range(1, rules.max_leaves + 1):
+        for turn in range(n_summed):
+            step.node, step.sibling = large if turn else small, large if n_summed == 1 else -1
+            _prepare_search(rules, step, growth, final)
+            by_shard = (
+                rules.by_rows or rules.by_bits
+                if step.node
+                else rules.by_rows and not step.n_carried
+            )
+            for kind in range(SUM_SHARD if by_shard else SEARCH, SEARCH + 1):
+                take_part(state, kind, LEADER)
+            for side in range(1 + (step.sibling >= 0)):
+                _accept_offers(state.units, growth, side, step.sibling if side else step.node)
+        parent = (
+            _split_best(trees, step.tree, growth, directions) if n_leaves < rules.max_leaves else -1
+        )
         if parent < 0:
             break
-        if number + 2 == rules.max_leaves or nodes[parent].depth + 1 >= rules.max_depth:
-            continue
-        take_part(state, DIVIDE, LEADER)
-        small, large = _order_by_size(state.tables.shards, nodes, 2 * number + 1)
-        if nodes[large].n_rows >= 2 * rules.min_leaf:
-            kept = nodes[parent].slot < spare
-            nodes[small].slot, nodes[large].slot = min(number + 1, spare), nodes[parent].slot
-            _examine(state, small, large if kept else -1)
-            if not kept:
-                _examine(state, large, -1)
+        final, n_summed = (
+            n_leaves + 1 == rules.max_leaves or nodes[parent].depth + 1 >= rules.max_depth,
+            0,
+        )
+        if rules.by_bits or not final:
+            take_part(state, DIVIDE, LEADER)
+            small, large = _order_by_size(state.tables.shards, nodes, 2 * n_leaves - 1)
+            nodes[small].slot, nodes[large].slot = min(n_leaves, spare), nodes[parent].slot
+            if rules.carries or (not final and nodes[large].n_rows >= 2 * rules.min_leaf):
+                n_summed = 1 if nodes[parent].slot < spare else 2
 
 
-@routine
-def _too_coarse(rules: np.record, growth: Growth, links: NDArray, n_splits: int) -> bool:
+@pasted
+def _too_coarse(state: State) -> bool:
     """Whether rounding may have chosen a split, or hidden one that the tree had room for.
 
     Under a loss with a bounded slope, small pulls belong to rows that are already fitted, and
-    count as lost only if it is their weights that made them small.
+    count as lost only if weights may have made them small.
     """
+    rules, step, bag, totals = state.rules, state.step, state.bag, state.growth.totals
+    links, n_splits = state.trees.links[step.tree], state.trees.n_splits[step.tree]
+    doubts, n_doubted = bag.leaf_sums[0], 0  # Those sums have been totalled.
     for node in range(2 * n_splits + 1):
-        if growth.nodes[node].unsure and (links[node] >= 0 or n_splits + 1 < rules.max_leaves):
-            light = growth.totals[node, WEIGHT] < _LIGHT * growth.totals[node, COUNT]
-            if light or rules.loss in (SQUARED, POISSON):
-                return True
+        light = rules.has_faint_rows or totals[node, WEIGHT] < _LIGHT * totals[node, COUNT]
+        doubted = state.growth.nodes[node].unsure and (light or rules.loss in (SQUARED, POISSON))
+        if links[node] < 0:
+            doubts[~links[node], COUNT], doubts[~links[node], PULL] = doubted, np.nan
+            n_doubted += doubted
+        elif doubted:
+            return True
+    # A leaf whose residuals are all equal has nothing to hide.
+    n_rows = step.bag_stop - step.bag_start if n_doubted and n_splits + 1 < rules.max_leaves else 0
+    for position in range(n_rows):
+        row = bag.rows[step.bag_start + position] if rules.bagged else position
+        leaf, residual = state.rows.leaves[step.output, row], bag.residuals[step.output, position]
+        if doubts[leaf, COUNT] and abs(residual - doubts[leaf, PULL]) > 0:
+            return True
+        doubts[leaf, PULL] = residual
     return False
+
+
+@routine
+def _note_falls(units: np.record, trees: Trees, tree: int, nodes: NDArray, falls: NDArray) -> int:
+    """Note by how many units each leaf lowers its rows' pulls, and return the number of leaves."""
+    for node in range(2 * trees.n_splits[tree] + 1):
+        if trees.links[tree, node] < 0:
+            leaf = nodes[node].leaf
+            fall = np.int64(np.rint(trees.leaves[tree, leaf, VALUE] * units.pull_scale))
+            falls[0, leaf] = falls[1, nodes[node].slot] = fall << units.pull_shift
+    return trees.n_splits[tree] + 1
 
 
 @pasted
@@ -242,9 +283,8 @@ def _add_tree(state: State, directions: NDArray) -> bool:
     take_part(state, LOCATE, LEADER)
     if rules.follows:
         return True
-    total_nodes(rules, trees, tree, state.bag.leaf_sums, growth.totals)
-    widest = state.units.n_planes == MAX_PLANES
-    if not widest and _too_coarse(rules, growth, trees.links[tree], trees.n_splits[tree]):
+    total_nodes(rules, trees, tree, state.bag.leaf_sums, growth)
+    if state.units.n_planes < MAX_PLANES and _too_coarse(state):
         return False
     if rules.loss in (ABSOLUTE, HUBER, QUANTILE):
         take_part(state, FIND_QUANTILES, LEADER)
@@ -252,6 +292,10 @@ def _add_tree(state: State, directions: NDArray) -> bool:
         enforce_directions(trees, tree, growth, directions)
     for leaf in range(trees.n_splits[tree] + 1):
         trees.leaves[tree, leaf, VALUE] *= rules.rate
+    if rules.carries:
+        state.step.n_carried = _note_falls(
+            state.units, trees, tree, growth.nodes, state.tables.falls
+        )
     return True
 
 
@@ -287,7 +331,9 @@ def _lead(state: State, directions: NDArray, losses: NDArray) -> int:
         seed = np.int64(random_bits(rules.seed, step.round))
         sampled = rules.bagged or len(tables.places) < len(tables.features)
         if not rules.follows and (sampled or step.round == 0):
-            _draw_features(np.int64(random_bits(seed, n_outputs)), tables.places, state.growth.drawn)
+            _draw_features(
+                np.int64(random_bits(seed, n_outputs)), tables.places, state.growth.drawn
+            )
             take_part(state, FILL_SHEET, LEADER)
         for output in range(n_outputs):
             step.tree, step.output = done * n_outputs + output, output
@@ -307,7 +353,7 @@ def boost(state: State, directions: NDArray, losses: NDArray) -> int:
     """
     member = add(state.signals, ARRIVED, 1)
     if member != LEADER:
-        take_part(state, 0, member)
+        take_part(state, ASSESS, member)
         return -1
     n_rounds = _lead(state, directions, losses)
     dismiss_helpers(state.signals)

@@ -17,11 +17,12 @@ from fastens._kernels.jit import reads, writes
 SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, BINOMIAL, MULTINOMIAL = range(7)
 
 BLOCK = 512  # Rows whose intermediate values stay in the fastest cache.
-BYTE_BLOCK = 4096  # The same, for values of one byte.
+BYTE_BLOCK = 4096 + 256  # The same for values of one byte, and a table by code.
 N_CODES = 256
 COLUMN_CELLS = N_CODES + 8  # The padding keeps equal codes of different columns in different sets.
 MAX_PANEL_WIDTH = 32
 MAX_PLANES = 3
+CARRIED_ROUNDS = 16  # Each adds a rounding error to the pulls, so then they are packed afresh.
 
 # The columns of `Bag.leaf_sums` and `Growth.totals`. In `Trees.leaves` a value replaces the pull.
 PULL, CURVATURE, WEIGHT, COUNT = range(4)
@@ -35,22 +36,27 @@ def _record(**names_by_dtype: str) -> np.dtype:
     return np.dtype(fields, align=True)
 
 
+# A `plain` fit has bits, no weights and squared error, so its pulls are its residuals. If it also
+# `carries`, the root's histogram follows from the last tree's leaves, without a look at the rows.
 RULES = _record(
-    int64="loss max_leaves max_depth min_leaf min_level_rows split_features seed n_threads n_shards",
+    int64="loss max_leaves max_depth min_leaf min_level_rows split_features seed "
+    "n_threads n_shards",
     float64="rate l2 min_curvature curvature_factor max_step quantile huber_width max_loss",
-    bool="newton random_thresholds monotone bagged by_rows follows",
+    bool="newton random_thresholds monotone bagged by_rows by_bits plain carries follows "
+    "has_faint_rows",
 )
 
 # Where a cell holds each sum. The rooms are the largest totals that fit. A row adds `quantum`
 # times a whole number to the curvature, so that the bits below can count the rows.
 UNITS = _record(
-    int64="n_planes pull_shift curvature_plane curvature_mask count_plane count_mask quantum",
-    float64="pull_room curvature_room pull_scale curvature_scale l2 min_curvature surely_enough",
+    int64="n_planes pull_shift curvature_plane curvature_mask count_plane count_mask quantum "
+    "min_curvature surely_enough",
+    float64="pull_room curvature_room pull_scale curvature_scale l2",
 )
 
 # What the tasks are to do next. `bag_start` and `bag_stop` lie in `Bag.rows` and `Bag.weights`.
 STEP = _record(
-    int64="kind round tree output bag_start bag_stop node sibling pending_tree seed",
+    int64="kind round tree output bag_start bag_stop node sibling pending_tree seed n_carried",
     float64="huber_width",
 )
 
@@ -58,10 +64,11 @@ STEP = _record(
 FEATURE = _record(int64="index low n_codes direction", bool="categorical")
 
 # A column of the sheet is the sum, over its places, of a feature's code times the multiplier.
-PLACE = _record(int64="feature multiplier radix")
+# A place has `radix` running sums from `base` on, after a cell that stays zero.
+PLACE = _record(int64="feature multiplier radix base")
 
 # `lowest` and `highest` bound the values below a node, where features are constrained.
-NODE = _record(int64="depth slot leaf n_rows", float64="lowest highest", bool="unsure")
+NODE = _record(int64="depth slot leaf n_rows seed", float64="lowest highest", bool="unsure")
 
 # Codes up to `threshold` go left, or those whose bit is set in `levels`. Code 0 is missing.
 SPLIT = np.dtype(
@@ -95,7 +102,7 @@ class Bag(NamedTuple):
     residuals: NDArray[np.float64]  # (outputs, positions): y less its prediction.
     stripes: NDArray[np.int64]  # (2, stripes + 1): where each starts, as a row and as a position.
     sums: NDArray[np.float64]  # (stripes, outputs, 8)
-    leaf_sums: NDArray[np.float64]  # (stripes, leaves, 4)
+    leaf_sums: NDArray[np.float64]  # (stripes, leaves, 4 for each copy)
     by_leaf: NDArray[np.float64]  # (2, positions): room to find quantiles of residuals.
 
 
@@ -109,8 +116,12 @@ class Tables(NamedTuple):
     packed: NDArray[np.int64]  # (planes, positions): what each row adds to a cell.
     order: NDArray[np.uint32]  # (2, positions): the nodes of even depth, and those of odd depth.
     shards: NDArray[np.int64]  # (shards, nodes, 2): ranges in `order`.
-    cells: NDArray[np.int64]  # (slots, planes, columns, COLUMN_CELLS)
-    shard_cells: NDArray[np.int64]  # Alike, with a slot for each shard.
+    bits: NDArray[np.int64]  # (leaves, words). See `division.py`.
+    falls: NDArray[
+        np.int64
+    ]  # (2, leaves): what the last tree took from `packed`, by leaf and slot.
+    cells: NDArray[np.int64]  # (shards, panels, planes, columns a panel, COLUMN_CELLS)
+    running: NDArray[np.int64]  # (slots, planes, cells): the running sums of nodes' histograms.
 
 
 class Growth(NamedTuple):
@@ -139,6 +150,7 @@ class Scratch(NamedTuple):
     floats: NDArray[np.float64]  # (tasks, 3, BLOCK). The last row holds ones.
     cells: NDArray[np.int64]  # (tasks, 3, MAX_PLANES, COLUMN_CELLS)
     codes: NDArray[np.uint8]  # (tasks, BYTE_BLOCK)
+    leaves: NDArray[np.uint16]  # (tasks, BLOCK)
 
 
 class State(NamedTuple):
@@ -166,14 +178,20 @@ _BAG = (
 )
 _TABLES = (
     *(_records(FEATURE), _records(PLACE), writes(int64, 2), writes(uint8, 3), writes(int64, 2)),
-    *(writes(uint32, 2), writes(int64, 3), writes(int64, 4), writes(int64, 4)),
+    *(
+        writes(uint32, 2),
+        writes(int64, 3),
+        *[writes(int64, 2)] * 2,
+        writes(int64, 5),
+        writes(int64, 3),
+    ),
 )
 _GROWTH = (
     *(_records(NODE), _records(SPLIT), _records(SPLIT, 2)),
     *(writes(boolean, 2), writes(boolean), writes(float64, 2)),
 )
 _TREES = writes(int64), _records(SPLIT, 2), writes(int32, 2), writes(float64, 3)
-_SCRATCH = writes(float64, 3), writes(int64, 4), writes(uint8, 2)
+_SCRATCH = writes(float64, 3), writes(int64, 4), writes(uint8, 2), writes(uint16, 2)
 STATE = types.NamedTuple(
     [
         *map(from_dtype, (RULES, UNITS, STEP)),

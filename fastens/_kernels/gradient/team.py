@@ -64,11 +64,11 @@ def _offer_core(_: Any) -> Any:
 @inlined
 def await_change(signals: NDArray, index: int, seen: int) -> int:
     """The signal's value, once it is no longer `seen`."""
-    spins = 0
-    while not (lead := _lead_over(signals, index, seen)):
-        spins += 1
+    spins = lead = 0
+    while lead == 0:
         if spins > _PATIENT_SPINS:
             _offer_core()
+        spins, lead = spins + 1, _lead_over(signals, index, seen)
     return seen + lead
 
 

@@ -1,1 +1,1 @@
-"""Boosting of lines, splines or trees, as in R's mboost."""
+"""Boosting of lines or splines, as in R's mboost."""

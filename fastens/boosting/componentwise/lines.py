@@ -48,6 +48,9 @@ class LinePath:
     def importances(self, falls: Floats, n_features: int) -> Floats:
         return np.bincount(self.selected + 1, falls, n_features + 1)[1:].astype(np.float64)
 
+    def mean_effects(self, X: Floats, weights: Floats | None) -> Floats:
+        return self.coef * (self.means if weights is None else weights @ X / len(X))
+
 
 class LineLearner:
     """Reads every column once a round."""

@@ -1,16 +1,15 @@
-"""The gradient boosting loop, and the parts that a kind of component supplies to it."""
+"""The component-wise boosting loop, and the parts that a kind of component supplies to it."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 from fastens._data.dataset import Dataset, take_rows
 from fastens._threads.pool import raise_if_cancelled
+from fastens.boosting.checks import warn_of_divergence
 from fastens.boosting.losses import Floats, Loss, mean_one
 
 
@@ -26,6 +25,9 @@ class Path(Protocol):
     def importances(self, falls: Floats, n_features: int) -> Floats:
         """The rounds' falls in loss, summed by the feature that earned them."""
 
+    def mean_effects(self, X: NDArray[Any], weights: Floats | None) -> Floats:
+        """Each feature's part of the total, averaged over the training rows."""
+
 
 class Learner(Protocol):
     """Components prepared for one set of training rows."""
@@ -38,7 +40,7 @@ class Learner(Protocol):
 
 
 class Components(Protocol):
-    """The candidates of each round: lines, splines or trees."""
+    """The candidates of each round: lines or splines."""
 
     def learner(self, X: NDArray[Any], loss: Loss, scores: Floats) -> Learner:
         """A learner that starts from `scores`, at which `loss` was evaluated, and owns both."""
@@ -80,7 +82,7 @@ class Booster:
 
     def _boost(self, data: Dataset, rows: Any, weights: Floats | None, n_rounds: int) -> Fit:
         loss = self.loss(data.y[rows], mean_one(weights))
-        constant = loss.best_constant() if self.offset is None else 0.0
+        constant = loss.constant_for(loss.y, loss.weights) if self.offset is None else 0.0
         scores = self._start(constant, rows, loss)
         steps, losses = [], [loss.evaluate(scores)]
         learner = self.components.learner(take_rows(data.X, rows), loss, scores)
@@ -89,8 +91,7 @@ class Booster:
             step, new_loss = learner.improve(self.learning_rate * loss.step_scale)
             # Up to a rate of 1 every round lowers the loss. Beyond, rounds can overshoot.
             if self.learning_rate > 1 and not new_loss <= losses[0]:
-                message = f"boosting stopped early: learning_rate={self.learning_rate:g} diverges"
-                warnings.warn(message, ConvergenceWarning, stacklevel=1)
+                warn_of_divergence(self.learning_rate)
                 break
             steps.append(step)
             losses.append(new_loss)

@@ -1,83 +1,22 @@
-"""GLMBoost, GAMBoost and TreeBoost: three kinds of component, each with two losses."""
+"""GLMBoost and GAMBoost: two kinds of component, each with two losses."""
 
-from collections.abc import Callable
-from textwrap import dedent
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastens._checks.limits import MAX_KNOTS
 from fastens._checks.scalars import check_int, check_real
-from fastens._kernels.columns import summarize_columns
-from fastens.boosting.checks import check_units, column_name
-from fastens.boosting.componentwise.base import (
-    GradientBoosting,
-    GradientClassifier,
-    GradientRegressor,
-)
+from fastens.boosting.base import BoostedClassifier, BoostedRegressor
+from fastens.boosting.componentwise.base import Componentwise
 from fastens.boosting.componentwise.lines import Lines
+from fastens.boosting.componentwise.outliers import ordinary_range
 from fastens.boosting.componentwise.splines import Splines
-from fastens.boosting.componentwise.trees import Trees
 from fastens.boosting.losses import Floats
-from fastens.learners.members import inherit_input_tags
-from fastens.tree import DecisionTreeRegressor
-from fastens.tree.bins import MAX_BINS
-from fastens.tree.features import check_features
-
-Model = TypeVar("Model", bound=type)
-
-_SECTIONS = """
-Parameters
-----------
-n_estimators : int, default=100
-    Number of rounds (mboost's `mstop`). With `cv`, the most that may be chosen.
-learning_rate : float, default=0.1
-    Share of each round's fit that is added (mboost's `nu`).{parameters}
-cv : int, splitter or iterable of (train, test) positions, optional
-    Choose the number of rounds with the least held-out loss (mboost's `cvrisk`). An integer
-    means purged folds when `fit` gets spans.
-n_jobs : int, optional
-    Threads for the folds and for prediction; all cores by default.
-
-Attributes
-----------
-n_estimators_ : int
-    Rounds in the model. Cross-validation may choose 0.
-train_loss_ : ndarray of shape (n_estimators_ + 1,)
-    Weighted mean training loss, from before the first round.
-cv_loss_ : ndarray of shape (n_folds, n_estimators + 1)
-    Each fold's weighted mean held-out loss. Only with `cv`.{attributes}
-"""
+from fastens.boosting.mboost_docs import documented
 
 
-def _documented(parameters: str = "", attributes: str = "") -> Callable[[Model], Model]:
-    """A class decorator that appends the shared docstring sections, with these entries."""
-
-    def append_sections(model: Model) -> Model:
-        entries = {"parameters": dedent(parameters), "attributes": dedent(attributes)}
-        model.__doc__ = f"{model.__doc__}\n{_SECTIONS.format(**entries)}"
-        return model
-
-    return append_sections
-
-
-class _OneFeatureARound(GradientBoosting):
-    def _summarize(self, X: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each column's least, greatest and mean value. As in mboost, weights play no part."""
-        lows, highs, sums = X[0].copy(), X[0].copy(), np.zeros(X.shape[1])
-        summarize_columns(X, lows, highs, sums)
-        for j, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
-            check_units(column_name(self, j), low, high)
-        self.feature_ranges_ = np.column_stack([lows, highs])
-        return lows, highs, np.clip(sums / len(X), lows, highs)  # A constant keeps its value.
-
-    def _describe(self) -> None:
-        self.selected_ = self._path.selected
-
-
-class _GLMBoost(_OneFeatureARound):
+class _GLMBoost(Componentwise):
     @property
     def coef_path_(self) -> Floats:
         """The coefficients after 0 to `n_estimators_` rounds, one row a round."""
@@ -86,16 +25,23 @@ class _GLMBoost(_OneFeatureARound):
         changes[np.arange(1, len(changes)), self.selected_ + 1] = self._path.changes
         return changes[:, 1:].cumsum(axis=0)
 
-    def _components(self, X: Floats) -> Lines:
-        return Lines(means=self._summarize(X)[2])
+    def _components(self, X: Floats, weights: Floats | None) -> Lines:
+        lows, highs, means = self._summarize(X)
+        self.feature_ranges_ = np.column_stack([lows, highs])
+        if weights is not None and not weights.all():
+            for j, column in enumerate(X.T):  # An outlier of weight zero must not move the centre.
+                low, high = ordinary_range(column, column[weights > 0])
+                if (low, high) != (lows[j], highs[j]):
+                    kept = column[(weights > 0) | ((low <= column) & (column <= high))]
+                    means[j] = np.clip(kept.mean(), kept.min(), kept.max())
+        return Lines(means)
 
     def _describe(self) -> None:
-        super()._describe()
         self.coef_ = self._path.coef
         self.intercept_ = self._constant + self._path.intercept
 
 
-class _GAMBoost(_OneFeatureARound):
+class _GAMBoost(Componentwise):
     def __init__(
         self,
         n_estimators: int = 100,
@@ -115,49 +61,26 @@ class _GAMBoost(_OneFeatureARound):
 
         A row's effects and `intercept_` add up to its prediction (log-odds for a classifier).
         """
-        return self._path.effects(self._start(X, offset=0.0)[0])
+        return self._path.effects(self._inputs(X, offset=0.0)[0])
 
-    def _components(self, X: Floats) -> Splines:
+    def _components(self, X: Floats, weights: Floats | None) -> Splines:
         n_cells = check_int("n_knots", self.n_knots, 1, MAX_KNOTS) + 1
         freedom = check_real("degrees_of_freedom", self.degrees_of_freedom, 2, n_cells + 3, "()")
-        lows, highs, _ = self._summarize(X)
-        return Splines(lows, np.where(highs > lows, highs - lows, 1.0) / n_cells, n_cells, freedom)
+        self._summarize(X)  # It refuses values that are too large or too close together.
+        weighted = X if weights is None or weights.all() else X[weights > 0]
+        self.feature_ranges_ = np.array(list(map(ordinary_range, X.T, weighted.T)))
+        lows, highs = self.feature_ranges_.T.copy()
+        floors = np.where(weighted.min(axis=0) < lows, lows, -np.inf)
+        ceilings = np.where(weighted.max(axis=0) > highs, highs, np.inf)
+        spacings = np.where(highs > lows, highs - lows, 1.0) / n_cells
+        return Splines(lows, spacings, floors, ceilings, n_cells, freedom)
 
     def _describe(self) -> None:
-        super()._describe()
         self.intercept_ = self._constant
         self.penalties_ = self._path.penalties
 
 
-class _TreeBoost(GradientBoosting):
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        *,
-        max_depth: int = 2,
-        min_samples_leaf: int | float = 1,
-        max_bins: int = MAX_BINS,
-        cv: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(n_estimators, learning_rate, cv=cv, n_jobs=n_jobs)
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_bins = max_bins
-
-    def _features(self, X: Any, reset: bool) -> Any:
-        return check_features(self, X, reset)
-
-    def _components(self, X: Any) -> Trees:
-        names = "max_depth", "min_samples_leaf", "max_bins"
-        return Trees(DecisionTreeRegressor(**{name: getattr(self, name) for name in names}))
-
-    def __sklearn_tags__(self) -> Tags:
-        return inherit_input_tags(super().__sklearn_tags__(), DecisionTreeRegressor())
-
-
-_glm_docs = _documented(
+_glm_docs = documented(
     attributes="""
     coef_ : ndarray of shape (n_features,)
         Coefficients in the units of X (log-odds for a classifier, twice mboost's).
@@ -168,10 +91,10 @@ _glm_docs = _documented(
     feature_ranges_ : ndarray of shape (n_features, 2)
         Each feature's least and greatest training value."""
 )
-_gam_docs = _documented(
+_gam_docs = documented(
     parameters="""
     n_knots : int, default=20
-        Equally spaced knots inside each feature's range.
+        Equally spaced knots inside each feature's range, far outliers aside.
     degrees_of_freedom : float, default=4
         Flexibility of one round's spline; above 2, which is a line. A feature with too few
         distinct values for it gets half a degree less than it has values, and a line for two.""",
@@ -183,44 +106,26 @@ _gam_docs = _documented(
     penalties_ : ndarray of shape (n_features,)
         Each spline's penalty, for weights of mean 1; infinite for a line or a constant.
     feature_ranges_ : ndarray of shape (n_features, 2)
-        Each feature's least and greatest training value. Beyond them its curve is straight.""",
-)
-_tree_docs = _documented(
-    parameters="""
-    max_depth : int, default=2
-        Depth of each tree, and so the most features that interact.
-    min_samples_leaf : int or float, default=1
-        The fewest rows in a leaf: a count, or a fraction of the rows.
-    max_bins : int, default=255
-        Bins a feature."""
+        Each feature's least and greatest training value, far outliers aside. Beyond them its
+        curve is straight, and level on a side that has such outliers.""",
 )
 
 
 @_glm_docs
-class GLMBoostRegressor(_GLMBoost, GradientRegressor):
+class GLMBoostRegressor(_GLMBoost, BoostedRegressor):
     """A linear model, boosted one coefficient a round (mboost's `glmboost`)."""
 
 
 @_glm_docs
-class GLMBoostClassifier(_GLMBoost, GradientClassifier):
+class GLMBoostClassifier(_GLMBoost, BoostedClassifier):
     """A logistic model of two classes, boosted one coefficient a round (mboost's `glmboost`)."""
 
 
 @_gam_docs
-class GAMBoostRegressor(_GAMBoost, GradientRegressor):
+class GAMBoostRegressor(_GAMBoost, BoostedRegressor):
     """A sum of smooth curves, boosted one feature a round (mboost's `gamboost`)."""
 
 
 @_gam_docs
-class GAMBoostClassifier(_GAMBoost, GradientClassifier):
+class GAMBoostClassifier(_GAMBoost, BoostedClassifier):
     """Log-odds as a sum of smooth curves, boosted one feature a round (mboost's `gamboost`)."""
-
-
-@_tree_docs
-class TreeBoostRegressor(_TreeBoost, GradientRegressor):
-    """A sum of shallow trees, boosted on squared error (mboost's `blackboost`). Accepts NaN."""
-
-
-@_tree_docs
-class TreeBoostClassifier(_TreeBoost, GradientClassifier):
-    """Two classes' log-odds as a sum of shallow trees (mboost's `blackboost`). Accepts NaN."""

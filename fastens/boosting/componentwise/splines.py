@@ -14,10 +14,15 @@ Step = tuple[int, Floats]  # The feature and the change of its B-spline coeffici
 
 @dataclass(frozen=True)
 class Splines:
-    """The candidates of `GAMBoost`. Feature j's cells start at `lows[j]`, `spacings[j]` apart."""
+    """The candidates of `GAMBoost`. Feature j's cells start at `lows[j]`, `spacings[j]` apart.
+
+    Values are first brought within `floors` and `ceilings`, which are finite only by outliers.
+    """
 
     lows: Floats
     spacings: Floats
+    floors: Floats
+    ceilings: Floats
     n_cells: int
     degrees_of_freedom: float
 
@@ -48,6 +53,13 @@ class SplinePath:
     def importances(self, falls: Floats, n_features: int) -> Floats:
         return np.bincount(self.selected, falls, n_features).astype(np.float64)
 
+    def mean_effects(self, X: Floats, weights: Floats | None) -> Floats:
+        means = np.zeros(X.shape[1])
+        for k, feature in enumerate(self._used):
+            effects = self._evaluate(X, self._used[[k]], self._cubics[[k]])
+            means[feature] = weighted(effects, weights).mean()
+        return means
+
     def effects(self, X: Floats) -> Floats:
         """The total, split by feature."""
         effects = np.zeros(X.shape)
@@ -60,8 +72,10 @@ class SplinePath:
         return (coefficients @ basis_cubics(n_cells)).reshape(-1, n_cells, 4)
 
     def _evaluate(self, X: Floats, features: np.ndarray, cubics: Floats) -> Floats:
-        scores = np.zeros(len(X))
-        add_splines(X, features, self._splines.lows, self._splines.spacings, cubics, scores)
+        scores, own = np.zeros(len(X)), self._splines
+        if X.shape[1] != len(own.lows):
+            raise ValueError(f"X has {X.shape[1]} features, but the curves are of {len(own.lows)}")
+        add_splines(X, features, own.lows, own.spacings, own.floors, own.ceilings, cubics, scores)
         return scores
 
 

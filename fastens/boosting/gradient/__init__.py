@@ -1,0 +1,1 @@
+"""Gradient boosting of trees: the one loop behind `GradientBoosting` and `TreeBoost`."""

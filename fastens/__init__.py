@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from fastens.evaluation.forecast_tables import compare_forecasts, summarize_backtest
     from fastens.evaluation.importance import permutation_importance
     from fastens.evaluation.search import PurgedSearchCV
+    from fastens.explaining.values import shap_values
     from fastens.learners.mixture import GaussianMixtureClassifier
     from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
     from fastens.resampling.rolling import RollingSplit
@@ -112,6 +113,7 @@ __all__ = [
     "plurality_accuracy",
     "rolling_backtest",
     "sequential_bootstrap",
+    "shap_values",
     "summarize_backtest",
     "three_way_split",
     "unpatch",

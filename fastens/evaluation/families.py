@@ -18,6 +18,7 @@ from fastens._checks.scalars import is_int
 from fastens._data.dataset import Dataset
 from fastens._engine.sharing import SharedWork
 from fastens.bagging.base import BaseBagging
+from fastens.bagging.forest_base import BaseForest
 from fastens.evaluation.members import last_step
 from fastens.learners.members import Trainer
 from fastens.resampling.plan import Draw
@@ -126,24 +127,37 @@ def _has_prefixes(estimator: Any) -> bool:
 
 def _can_be_cut(estimator: Any, has_spans: bool) -> bool:
     """Whether it is a forest whose trees' top levels are those of a shallower one."""
-    return False
+    if not isinstance(estimator, BaseForest) or estimator.max_leaf_nodes is not None:
+        return False
+    # The bags that "auto" chooses depend on the depth.
+    return not (has_spans and estimator.max_samples == "auto")
 
 
 def _part_of(model: Any, part: Candidate, head: Candidate) -> Any:
     """The smaller candidate's model, or None if it needs a fit of its own after all."""
     if type(model) is Pipeline:
         name, last = model.steps[-1]
-        smaller, last = copy.copy(model), _part_of(last, part, head)
-        smaller.steps = [*model.steps[:-1], (name, last)]
-        return None if last is None else smaller
+        pipeline, last = copy.copy(model), _part_of(last, part, head)
+        pipeline.steps = [*model.steps[:-1], (name, last)]
+        return None if last is None else pipeline
     if not _has_prefixes(model):  # The fold had one class, or the model came back wrapped.
         return None
     if not isinstance(model, BaseBagging):
         return model._first(part.n_members)
     assert part.n_members is not None
-    smaller = copy.copy(model)
+    smaller: Any = copy.copy(model)
     smaller.n_estimators, smaller.estimators_ = part.n_members, model.estimators_[: part.n_members]
+    if part.depth != head.depth:
+        smaller.max_depth = part.depth
+        smaller.estimators_ = [_cut(member, part.depth) for member in smaller.estimators_]
     return smaller
+
+
+def _cut(member: Any, depth: float | None) -> Any:
+    """The top of a tree that was grown while the `SharedWork` asked for this depth."""
+    top = copy.copy(member)
+    top.max_depth, top.structure_ = depth, member._cuts[depth]
+    return top
 
 
 def _other_settings(settings: dict[str, Any], ignored: Iterable[str]) -> Hashable:

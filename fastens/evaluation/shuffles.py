@@ -18,7 +18,7 @@ from fastens.evaluation.answers import row_dates, shares_dates
 from fastens.evaluation.metrics import Classes, Metric
 from fastens.evaluation.recording import Recording
 from fastens.evaluation.scoring import Scorer
-from fastens.evaluation.tree_shuffles import falls_along_paths, has_tree_paths
+from fastens.evaluation.tree_shuffles import falls_along_paths, walkable_trees
 
 Rows = NDArray[np.intp]
 Groups = list[Rows]  # The positions of each group's columns.
@@ -69,8 +69,12 @@ def score_falls(
     model: Any, scorer: Scorer, test: Dataset, intact: float, groups: Groups, orders: Rows
 ) -> NDArray[np.float64]:
     """Groups x repeats: how far below `intact` each shuffle brings the score."""
-    if isinstance(scorer, Metric) and has_tree_paths(model, test.X):
-        return falls_along_paths(model, scorer, test, groups, orders)
+    if (
+        isinstance(scorer, Metric)
+        and "predict_log_proba" not in scorer.methods
+        and (trees := walkable_trees(model, test.X))
+    ):
+        return falls_along_paths(model, trees, scorer, test, groups, orders)
     numbers = np.array_split(np.arange(len(groups)), min(len(groups), TASKS_A_FOLD))
     parts = [[groups[number] for number in part] for part in numbers]
     scores = run(partial(_scores, model, scorer, orders), test, parts, unit="set of features")

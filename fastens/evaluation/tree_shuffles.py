@@ -22,9 +22,13 @@ from fastens._kernels.shuffled_paths import (
     add_shuffled_leaves,
 )
 from fastens._threads.pool import raise_if_cancelled, run_on_threads, thread_limit
+from fastens.bagging.base import BaseBagging
+from fastens.boosting.gradient.base import BoostedTrees
 from fastens.evaluation.metrics import Metric
 from fastens.evaluation.recording import Recording
+from fastens.learners.tree_learner import TreeMembers
 from fastens.tree.ensemble import TreeEnsemble
+from fastens.tree.estimators import BaseTree
 from fastens.tree.features import check_features
 
 Floats = NDArray[np.float64]
@@ -36,20 +40,34 @@ _BATCH_CELLS = 2**18  # Of a batch's values and changes, which every tree reads 
 _BATCHES_A_TASK = 16
 
 
-def has_tree_paths(model: Any, X: Any) -> bool:
-    """Whether the model is one of our own that predicts from a `TreeEnsemble` alone."""
-    if not type(model).__module__.startswith("fastens.") or sparse.issparse(X):
-        return False
-    if getattr(model, "n_outputs_", 1) > 1 or not hasattr(model, "ensemble_"):
-        return False
-    return bool(model.ensemble_.width <= _MOST_COLUMNS)
+def walkable_trees(model: Any, X: Any) -> TreeEnsemble | None:
+    """The trees of a model that predicts one output from them alone. A subclass may do more."""
+    ours = type(model).__module__.startswith("fastens.")
+    if not ours or sparse.issparse(X) or getattr(model, "n_outputs_", 1) > 1:
+        return None
+    ensemble = model.ensemble_ if isinstance(model, BaseTree | BoostedTrees) else None
+    if isinstance(model, BaseBagging) and isinstance(
+        members := model._current_committee(), TreeMembers
+    ):
+        ensemble = members.ensemble
+    return ensemble if ensemble and ensemble.trees and ensemble.width <= _MOST_COLUMNS else None
 
 
 def falls_along_paths(
-    model: Any, metric: Metric, test: Dataset, groups: list[Rows], orders: Rows
+    model: Any,
+    ensemble: TreeEnsemble,
+    metric: Metric,
+    test: Dataset,
+    groups: list[Rows],
+    orders: Rows,
 ) -> Floats:
     """Groups x repeats: how far each shuffle lowers the score."""
-    X, ensemble = np.ascontiguousarray(check_features(model, test.X, reset=False)), model.ensemble_
+    checked = (
+        model._checked_rows(test.X)
+        if isinstance(model, BaseBagging)
+        else check_features(model, test.X, reset=False)
+    )
+    X = np.ascontiguousarray(checked)
     method, judge = metric.method_of(model), metric.judge(test, metric.classes)
     walker = _Walker(ensemble, X)
 
@@ -74,7 +92,11 @@ def falls_along_paths(
 
 def _output(model: Any, method: str, values: Floats) -> NDArray[Any]:
     """What `method` returns for rows on which the model's ensemble predicts `values`."""
-    return Recording.of_ballots(values, getattr(model, "classes_", None)).outputs[method]
+    if not isinstance(model, BoostedTrees):
+        return Recording.of_ballots(values, getattr(model, "classes_", None)).outputs[method]
+    if method == "decision_function":
+        return values[:, 0] if values.shape[1] == 1 else values
+    return np.asarray(getattr(model, f"_{method}_from")(values))
 
 
 class _Walker:

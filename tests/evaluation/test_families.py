@@ -74,6 +74,7 @@ def searched(model, grid, X, y, monkeypatch, weights=None):
             Y,
             1,
         ),
+        (fastens.GradientBoostingClassifier(**BAGS), SIZES, MESSY, CLASSES, 3),
         (fastens.AdaBoostRegressor(random_state=0), {"n_estimators": [1, 3]}, X, Y, 1),
         (
             Pipeline([("fill", SimpleImputer()), ("trees", fastens.RandomForestRegressor(**BAGS))]),

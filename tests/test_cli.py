@@ -5,7 +5,11 @@ import sys
 
 import pytest
 
+import fastens
+from fastens._engine.compiling import all_kernels
+from fastens._kernels.compiler import DECLARED
 from fastens.cli import main
+from tests.kernels.test_jit import FULL_DISK
 
 
 @pytest.mark.slow
@@ -36,18 +40,33 @@ def test_bad_arguments_exit_with_usage(arguments, capsys):
     assert "usage: fastens" in capsys.readouterr().err
 
 
+COMPILE_TWO = """
+from fastens._kernels.bags import draw_uniform, tally
+from fastens.cli import main, precompile
+precompile.all_kernels = lambda: [draw_uniform, tally]
+raise SystemExit(main(["compile", "--jobs", "2"]))
+"""
+
+
 @pytest.mark.slow
-def test_compile_leaves_a_fit_nothing_to_compile(tmp_path):
-    fit = (
-        "import fastens, numba.core.event as event, numpy as np\n"
-        "X, spans = np.random.rand(99, 3), fastens.Spans(range(99), range(3, 102))\n"
-        "with event.install_recorder('numba:compile') as compiled:\n"
-        "    fastens.RandomForestRegressor(5).fit(X, X[:, 0], spans=spans).predict(X)\n"
-        "assert not compiled.buffer"
-    )
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    for arguments in ["-m", "fastens", "compile"], ["-c", fit]:
-        subprocess.run([sys.executable, *arguments], env=environment, check=True)
+def test_compile_fills_the_cache_and_fails_on_a_full_disk(tmp_path):
+    def compile_two(first=""):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        command = [sys.executable, "-c", first + COMPILE_TWO]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        return f"{done.returncode} {done.stdout}{done.stderr}"
+
+    assert re.match("(?s)1 .*could not save 2 kernels", compile_two(FULL_DISK))
+    assert re.match("0 All 2 kernels .* compiled 2 ", compile_two())
+    assert re.match("0 All 2 kernels .* compiled 0 ", compile_two())
+
+
+def test_compile_finds_every_kernel_under_a_name_of_its_own():
+    found = {(kernel.function.__module__, kernel.name): kernel for kernel in all_kernels()}
+    for name in fastens.__all__:
+        getattr(fastens, name)
+    ours = {kernel for kernel in DECLARED if kernel.function.__module__.startswith("fastens.")}
+    assert set(found.values()) == ours
 
 
 def test_compile_fails_without_a_cache(monkeypatch, capsys):

@@ -42,9 +42,7 @@ def is_lazy(X: Any) -> bool:
     return is_collection(X) or isinstance(X, Partitioned)
 
 
-def lazy_rows(
-    function: Callable[[Any], Any], model: Any, X: Any, empty: NDArray[Any]
-) -> Any:
+def lazy_rows(function: Callable[[Any], Any], model: Any, X: Any, empty: NDArray[Any]) -> Any:
     """A row-wise function of a Dask collection, as a lazy array. `empty` is its result for no rows.
 
     The function is sent to each worker once.

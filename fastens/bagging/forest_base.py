@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastens._data.dataset import Dataset
 from fastens._engine.lazy import lazy_on_dask
 from fastens.bagging.base import BaseBagging
+from fastens.bagging.quantiles import ForestQuantiles
 from fastens.bagging.tasks import BaggedClassification, BaggedRegression
 from fastens.io.forest_file import write_forest
 from fastens.learners.learner import Ballot
@@ -54,7 +55,7 @@ class BaseForest(MultiOutputMixin, BaseBagging):
         parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
         parameters["splitter"] = self._splitter
         self.estimator_ = self._tree_type(**parameters)
-        return TreeLearner(self._tree_type(**parameters), ballot)
+        return TreeLearner(self._tree_type(**parameters), ballot, isinstance(self, ForestQuantiles))
 
     def _member_features(self) -> list[NDArray[np.intp] | None]:
         return [None] * len(self.estimators_)
@@ -149,7 +150,7 @@ class ForestClassifier(BaseForest, BaggedClassification):
         return weigh_classes(class_weight, presets, self.classes_, data.y, data.weights)
 
 
-class ForestRegressor(BaseForest, BaggedRegression):
+class ForestRegressor(ForestQuantiles, BaseForest, BaggedRegression):
     """A forest whose trees are averaged."""
 
     _tree_type = DecisionTreeRegressor

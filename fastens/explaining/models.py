@@ -57,7 +57,9 @@ def explainer_of(model: Any, means: Floats | None = None) -> Explainer:
         return _of_bagging(model, means)
     if isinstance(model, BoostedTrees):
         scale = LOG_PREDICTION if getattr(model, "_log_link", False) else PREDICTION
-        return trees.of_ensemble(model, model.ensemble_, LOG_ODDS if is_classifier(model) else scale)
+        return trees.of_ensemble(
+            model, model.ensemble_, LOG_ODDS if is_classifier(model) else scale
+        )
     if isinstance(model, AdaBoostClassifier | AdaBoostRegressor):
         return trees.of_adaboost(model)
     if isinstance(model, Componentwise):

@@ -23,13 +23,13 @@ from fastens.tree.structure import Tree
 
 
 class TreeLearner:
-    """Grows copies of one tree on X's bins."""
+    """Grows copies of one tree on X's bins. With `keeps_targets`, they can give quantiles."""
 
     takes_weights = True
     checks_partitions = True
 
-    def __init__(self, tree: BaseTree, ballot: Ballot) -> None:
-        self._tree = tree
+    def __init__(self, tree: BaseTree, ballot: Ballot, keeps_targets: bool = False) -> None:
+        self._tree, self._keeps_targets = tree, keeps_targets
         self._ballot = ballot
         self._n_classes = ballot.n_classes or ()
         self._n_rows = 0
@@ -83,8 +83,17 @@ class TreeLearner:
             grower = Grower(replace(binned), self._rules(draw.features), self._depths)
             self._growers[binned] = grower
         weights = draw.counts if draw.weights is None else draw.weights
-        tree = grower.grow(data.y, weights, rows, draw.seed or 0, spans=data.spans)
+        tree = grower.grow(
+            data.y,
+            weights,
+            rows,
+            draw.seed or 0,
+            spans=data.spans,
+            keeps_targets=self._keeps_targets,
+        )
         member = self.member(tree, binned.shape[1])
+        if self._keeps_targets:
+            member.leaf_targets_ = tree.views.pop("targets")
         if self._depths:  # Views are not pickled, so the member carries these from a worker.
             member._cuts = tree.views.pop("cuts")
         return member

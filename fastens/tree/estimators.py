@@ -19,6 +19,7 @@ from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.export import sklearn_estimator, sklearn_tree
 from fastens.tree.features import FittedColumns, check_features
 from fastens.tree.grower import Grower, bin_for_growing, channel_numbers
+from fastens.tree.leaf_targets import LeafTargets
 from fastens.tree.rules import feature_count, make_rules
 from fastens.tree.structure import Tree
 
@@ -31,6 +32,7 @@ class BaseTree(MultiOutputMixin, BaseEstimator):
     random_state: Any
     n_features_in_: int
     structure_: Tree
+    leaf_targets_: LeafTargets  # Only in a regression forest.
 
     def grower(
         self,

@@ -22,6 +22,7 @@ from fastens.spans import Spans
 from fastens.tree.bins import Binned, bin_features
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.harvest import cut_at, harvest
+from fastens.tree.leaf_targets import sample_leaves
 from fastens.tree.rules import Rules
 from fastens.tree.structure import Tree
 from fastens.tree.workspace import Workspace
@@ -50,12 +51,14 @@ class Grower:
         seed: int = 0,
         leaves: NDArray[np.int32] | None = None,
         spans: Spans | None = None,
+        keeps_targets: bool = False,
     ) -> Tree:
         """One tree, which depends on the chosen rows' values and order, not their positions.
 
         `y` holds every row's finite targets, or `channel_numbers`. `weights` go with `rows`,
         which are distinct and by default all. `leaves` receives every row's leaf number.
         Every row's `spans` keep a level from counting overlapping labels as separate evidence.
+        With `keeps_targets`, a regression tree gets its `LeafTargets` in `views["targets"]`.
         """
         n_rows = self._binned.shape[0]
         targets = kernel_array(y, np.float64).reshape(n_rows, -1)
@@ -73,6 +76,12 @@ class Grower:
         grown = room.grow(targets, n, total, unit, seed, leaves)
         context = self._binned.bins, self._rules, whole, peak, unit
         tree = harvest(grown, *context)
+        if keeps_targets:
+            own = (
+                room.bag.targets[:n, None] if targets.shape[1] == 1 else targets[room.bag.rows[:n]]
+            )
+            bag = own if unit == 1 else own * unit, room.bag.weights, grown.leaves["start"]
+            tree.views["targets"] = sample_leaves(tree, *bag, whole, seed)
         if self._depths:
             tree.views["cuts"] = {d: harvest(cut_at(grown, d), *context) for d in self._depths}
         if leaves is not None and n < n_rows:

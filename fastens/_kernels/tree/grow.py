@@ -156,6 +156,17 @@ def _make_leaf(sums: Any, settings: Any, node: Any, leaf: Any, values: NDArray) 
 
 
 @pasted
+def _settle_rows(bag: Bag, node: Any) -> int:
+    """Move a leaf's rows out of the spare places, which later nodes reuse; return their start."""
+    if node.shift >= 0:
+        return node.start
+    for position in range(node.start, node.stop):
+        i, to = unsigned(position), unsigned(position + node.shift)
+        bag.rows[to], bag.weights[to], bag.targets[to] = bag.rows[i], bag.weights[i], bag.targets[i]
+    return node.start + node.shift
+
+
+@pasted
 def _may_split(settings: Any, progress: Any, node: Any) -> bool:
     return (
         (node.impurity > 0)
@@ -213,6 +224,8 @@ def _grow(
                 leaf_of_row[bag.rows[i]] = number
         leaf = grown.leaves[progress.n_leaves]
         _make_leaf(sums, settings, node, leaf, grown.values[progress.n_mixed])
+        if not settings.classifies:
+            leaf.start = _settle_rows(bag, node)
         grown.links[node.number] = ~progress.n_leaves
         progress.n_leaves += 1
         progress.n_mixed += leaf.pure < 0

@@ -89,6 +89,7 @@ LEAF = record(
     variance=np.float64,
     mean=np.float64,  # Of a scalar target, within the node's bounds.
     n_rows=np.int32,
+    start=np.int32,  # Where a regression leaf's rows are in the bag, once the tree has grown.
     pure=np.int32,  # Its only class, or -1.
     depth=np.int32,
 )

@@ -21,10 +21,11 @@ from fastens._data.dask_collections import first_row
 from fastens._data.dataset import Dataset
 from fastens._data.door import indexable_rows, make_dataset
 from fastens._data.partitions import Partitioned
+from fastens._engine.compiling import expect_kernels
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.runner import run
 from fastens._engine.sharing import shared_bags
-from fastens.bagging.out_of_bag import out_of_bag_means, out_of_bag_score
+from fastens.bagging.out_of_bag import block_means, out_of_bag_score, rows_to_score, unseen_means
 from fastens.learners.learner import Ballot, Committee, Learner
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.bags import BagPlan, Balance, bag_size
@@ -119,6 +120,7 @@ class BaseBagging(BaseEstimator, ABC):
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
                 stacklevel=3,
             )
+        expect_kernels(plan.kernels())
         prepared = learner.prepare(replace(data, weights=weights), self.n_jobs)
         unweighted = replace(prepared, weights=None)  # Each draw carries its own weights.
         n_jobs = threads_for([self.estimator_], given.X, self.n_jobs, plan.bag_size)
@@ -133,7 +135,7 @@ class BaseBagging(BaseEstimator, ABC):
         for name in _OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(f"oob_{name}", None)
         if self.oob_score:
-            self._score_out_of_bag([*plans, plan], prepared, given.y)
+            self._score_out_of_bag([*plans, plan], rows_to_score(data, prepared), given.y)
         return self
 
     def _prepare(self, given: Dataset, warm: bool) -> tuple[Dataset, Learner]:
@@ -226,7 +228,11 @@ class BaseBagging(BaseEstimator, ABC):
 
     def _score_out_of_bag(self, plans: list[BagPlan], data: Dataset, y: NDArray[Any]) -> None:
         rotation = plans[-1].rotation
-        means = out_of_bag_means(self._committee, plans, data, self.n_jobs, rotation is not None)
+        if rotation is None:
+            means = unseen_means(self._committee, plans, data, self.n_jobs)
+        else:
+            width = int(np.sum(getattr(self, "n_classes_", self.n_outputs_)))
+            means = block_means(self._committee_of, plans, data, width, self.n_jobs)
         covered = ~np.isnan(means[:, 0])
         self._record_out_of_bag(means)
         self.oob_coverage_ = float(covered.mean())
@@ -240,6 +246,10 @@ class BaseBagging(BaseEstimator, ABC):
             by_block=callable(self.oob_score),
             labels=data.y if hasattr(self, "classes_") else None,
         )
+
+    def _committee_of(self, positions: list[int]) -> Committee:
+        members = [self.estimators_[position] for position in positions]
+        return self._learner.committee(members, [self._features[p] for p in positions])
 
     def _edited(self) -> bool:
         """Whether the user has pruned, extended or reordered `estimators_`."""

@@ -14,41 +14,6 @@ from fastens._engine.runner import row_chunks, run
 from fastens.learners.learner import Committee
 from fastens.resampling.bags import BagPlan
 
-Scorer = tuple[BagPlan, int] | None  # A member, by its plan and its index there.
-
-
-def out_of_bag_means(
-    committee: Committee,
-    plans: Sequence[BagPlan],
-    data: Dataset,
-    n_jobs: int | None,
-    blocks_only: bool,
-) -> NDArray[np.float64]:
-    """Rows x width, and NaN for a row that no member held out.
-
-    Work is split by rows and each sum runs in member order, so no batching can change it.
-    With `blocks_only`, members that held out no blocks of time score nothing.
-    """
-    scorers, group_of_member = _groups(plans, blocks_only)
-    group_sizes = np.bincount(group_of_member).astype(np.int32)
-    n_rows = len(data)
-
-    def held_out_bits(_: Dataset, scorer: Scorer) -> NDArray[np.uint8]:
-        return np.packbits(scorer[0].held_out(scorer[1]) if scorer else np.zeros(n_rows, bool))
-
-    bits = np.array(run(held_out_bits, Dataset(None), scorers, n_jobs=n_jobs))
-
-    def chunk_means(data: Dataset, rows: slice) -> NDArray[np.float64]:
-        packed = bits[:, rows.start // 8 : (rows.stop + 7) // 8]
-        marks = np.unpackbits(packed, axis=1, count=rows.stop - rows.start)
-        n_scorers = np.einsum("g,gr->r", group_sizes, marks).astype(np.float64)
-        n_scorers[n_scorers == 0] = np.nan
-        held_out = marks.view(bool)[group_of_member]
-        return committee.held_out_sums(take_rows(data.X, rows), held_out) / n_scorers[:, None]
-
-    chunks = row_chunks(n_rows)
-    return np.concatenate(run(chunk_means, Dataset(data.X), chunks, n_jobs=n_jobs, unit="chunk"))
-
 
 def rows_to_score(checked: Dataset, prepared: Dataset) -> Dataset:
     """The prepared rows with whichever X is quicker to score. Both give the same ballots.
@@ -60,20 +25,69 @@ def rows_to_score(checked: Dataset, prepared: Dataset) -> Dataset:
     return prepared
 
 
-def _groups(plans: Sequence[BagPlan], blocks_only: bool) -> tuple[list[Scorer], NDArray[np.intp]]:
-    """One member of each group that holds out the same rows, and the group of every member."""
-    scorers: list[Scorer] = []
-    numbers: dict[tuple[int, int], int] = {}
-    group_of_member = []
-    for place, plan in enumerate(plans):
-        idle = blocks_only and plan.rotation is None
-        for index in range(len(plan)):
-            key = place, 0 if idle else index if plan.rotation is None else plan.turn(index)
-            if key not in numbers:
-                numbers[key] = len(scorers)
-                scorers.append(None if idle else (plan, index))
-            group_of_member.append(numbers[key])
-    return scorers, np.array(group_of_member)
+def unseen_means(
+    committee: Committee, plans: Sequence[BagPlan], data: Dataset, n_jobs: int | None
+) -> NDArray[np.float64]:
+    """Each row's mean ballot from the members that did not draw it, or NaN if there are none.
+
+    Work is split by rows and each sum runs in member order, so no batching can change it.
+    """
+    members = [(plan, index) for plan in plans for index in range(len(plan))]
+
+    def held_out_bits(_: Dataset, member: tuple[BagPlan, int]) -> NDArray[np.uint8]:
+        return np.packbits(member[0].held_out(member[1]))
+
+    bits = np.array(run(held_out_bits, Dataset(None), members, n_jobs=n_jobs))
+
+    def chunk_means(data: Dataset, rows: slice) -> NDArray[np.float64]:
+        packed = bits[:, rows.start // 8 : (rows.stop + 7) // 8]
+        marks = np.unpackbits(packed, axis=1, count=rows.stop - rows.start)
+        n_scorers = marks.sum(axis=0, dtype=np.uint32).astype(np.float64)
+        n_scorers[n_scorers == 0] = np.nan
+        sums = committee.held_out_sums(take_rows(data.X, rows), marks.view(bool))
+        return sums / n_scorers[:, None]
+
+    return _by_chunks(chunk_means, data, n_jobs)
+
+
+def block_means(
+    committee_of: Callable[[list[int]], Committee],
+    plans: Sequence[BagPlan],
+    data: Dataset,
+    width: int,
+    n_jobs: int | None,
+) -> NDArray[np.float64]:
+    """Each row's mean ballot from the members that held out its block, or NaN if there are none.
+
+    `committee_of` joins the members at some positions. The newest plan has a rotation, and
+    earlier members that held out no blocks score nothing.
+    """
+    rotation = plans[-1].rotation
+    assert rotation is not None
+    turns = np.array([p.turn(i) if p.rotation else -1 for p in plans for i in range(len(p))])
+    committees = {
+        turn: committee_of(np.flatnonzero(turns == turn).tolist())
+        for turn in np.unique(turns[turns >= 0]).tolist()
+    }
+
+    def chunk_means(data: Dataset, rows: slice) -> NDArray[np.float64]:
+        X, means = take_rows(data.X, rows), np.full((rows.stop - rows.start, width), np.nan)
+        for turn, committee in committees.items():
+            held_out = rotation.held_out(turn, rows)
+            if held_out.all():
+                return committee.mean(X, 1)
+            if held_out.any():
+                means[held_out] = committee.mean(take_rows(X, np.flatnonzero(held_out)), 1)
+        return means
+
+    return _by_chunks(chunk_means, data, n_jobs)
+
+
+def _by_chunks(
+    means: Callable[[Dataset, slice], NDArray[np.float64]], data: Dataset, n_jobs: int | None
+) -> NDArray[np.float64]:
+    chunks = row_chunks(len(data))
+    return np.concatenate(run(means, Dataset(data.X), chunks, n_jobs=n_jobs, unit="chunk"))
 
 
 def out_of_bag_score(

@@ -47,8 +47,8 @@ class Rotation:
             for turn in range(self.n_turns)
         ]
 
-    def held_out(self, turn: int) -> NDArray[np.bool_]:
-        return np.asarray((self._turn_of_block == turn).take(self.block_of_row))
+    def held_out(self, turn: int, rows: slice = slice(None)) -> NDArray[np.bool_]:
+        return np.asarray((self._turn_of_block == turn).take(self.block_of_row[rows]))
 
     def drawable(self, turn: int) -> NDArray[np.bool_]:
         """Rows that overlap nothing held out in this turn, embargo included."""

@@ -42,7 +42,9 @@ def scores(model, X):
 def test_scikit_learn_checks(name):
     reason = "as in mboost, features are centred on their unweighted means"
     excused = {"check_sample_weight_equivalence_on_dense_data": reason} if "GLM" in name else None
-    check_estimator(make(name, n_estimators=30), expected_failed_checks=excused)
+    # A leaf's least size counts rows, so only a size of one lets weights stand in for repeats.
+    settings = {"min_samples_leaf": 1, "max_depth": 2} if "Gradient" in name else {}
+    check_estimator(make(name, n_estimators=30, **settings), expected_failed_checks=excused)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,5 +1,6 @@
 """Sums the rows of a node into histograms."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -18,57 +19,78 @@ from fastens._kernels.gradient.state import (
 from fastens._kernels.prefetch import prefetch
 from fastens._kernels.tree.declare import inlined, routine
 
-AHEAD = 24  # Rows between asking for memory and using it. Each shard has as many to spare.
+AHEAD = 48  # Rows between asking for memory and using it. Each shard has as many to spare.
 
+_MAX_STRIP = MAX_PANEL_WIDTH // 2  # Columns whose histograms stay in the fastest cache together.
+_CHUNK_ROWS = 2048  # They stay in the next cache from one strip to the next.
+_WORD_CODES = 4
 _I64 = ir.IntType(64)
 _ROUNDER = 1.5 * 2**52  # Adding it leaves a number's whole part in the lowest bits.
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 
 
-@intrinsic
-def _add_row(_: Any, cells: Any, panel: Any, start: Any, width: Any, term: Any) -> Any:
-    """`cells[j, panel.flat[start + j]] += term` for j below `width`, by a jump into unrolled code.
+def _emit_pair(builder: Any, cells: Any, rows: list[tuple[Any, Any]], width: int) -> None:
+    """Add each row's term to the cells of its codes, which are read a word at a time."""
+    for first in range(0, width, _WORD_CODES):
+        n_codes = min(_WORD_CODES, width - first)
+        kind = ir.IntType(8 * n_codes).as_pointer()
+        starts = (builder.bitcast(builder.gep(codes, [_I64(first)]), kind) for codes, _ in rows)
+        words = [builder.zext(builder.load(start, align=1), _I64) for start in starts]
+        for k in range(n_codes):
+            for word, (_, term) in zip(words, rows, strict=True):
+                shift = 8 * (k if sys.byteorder == "little" else n_codes - 1 - k)
+                code = builder.and_(builder.lshr(word, _I64(shift)), _I64(255))
+                cell = builder.gep(builder.gep(cells, [code]), [_I64((first + k) * COLUMN_CELLS)])
+                builder.store(builder.add(builder.load(cell), term), cell)
 
-    A loop over the columns took half as long again.
+
+@intrinsic
+def _add_pair(_: Any, cells: Any, panel: Any, width: Any, starts: Any, terms: Any) -> Any:
+    """`cells[j, panel.flat[start + j]] += term` for j below `width`, and for each of two rows.
+
+    It jumps to code that is unrolled for that width.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         to = context.make_array(cells)(context, builder, arguments[0])
         source = context.make_array(panel)(context, builder, arguments[1])
-        start, width, term = arguments[2:]
+        starts, terms = (cgutils.unpack_tuple(builder, pair) for pair in arguments[3:])
         if context.enable_boundscheck:
-            last = builder.sub(width, _I64(1))
-            cgutils.do_boundscheck(context, builder, builder.add(start, last), source.nitems)
-            cgutils.do_boundscheck(
-                context, builder, builder.mul(last, _I64(COLUMN_CELLS)), to.nitems
-            )
-        codes, end = builder.gep(source.data, [start]), builder.append_basic_block()
-        jump = builder.switch(width, end)
-        entries = [builder.append_basic_block() for _ in range(MAX_PANEL_WIDTH)]
-        for column, (entry, following) in enumerate(zip(entries, [end, *entries], strict=False)):
-            jump.add_case(column + 1, entry)
-            builder.position_at_end(entry)
-            code = builder.zext(builder.load(builder.gep(codes, [_I64(column)])), _I64)
-            cell = builder.gep(builder.gep(to.data, [code]), [_I64(column * COLUMN_CELLS)])
-            builder.store(builder.add(builder.load(cell), term), cell)
-            builder.branch(following)
+            last = builder.sub(arguments[2], _I64(1))
+            cgutils.do_boundscheck(context, builder, last, builder.extract_value(to.shape, 0))
+            for start in starts:
+                cgutils.do_boundscheck(context, builder, builder.add(start, last), source.nitems)
+        rows = [(builder.gep(source.data, [s]), t) for s, t in zip(starts, terms, strict=True)]
+        end = builder.append_basic_block()
+        jump = builder.switch(arguments[2], end)
+        for width in range(1, _MAX_STRIP + 1):
+            jump.add_case(width, block := builder.append_basic_block())
+            builder.position_at_end(block)
+            _emit_pair(builder, to.data, rows, width)
+            builder.branch(end)
         builder.position_at_end(end)
 
-    return types.void(cells, panel, types.int64, types.int64, types.int64), generate
+    pair = types.UniTuple(types.int64, 2)
+    return types.void(cells, panel, types.int64, pair, pair), generate
 
 
 @routine
 def _add_rows(
-    cells: NDArray, panel: NDArray, width: int, packed: NDArray, order: NDArray, n: int
+    cells: NDArray, panel: NDArray, first: int, width: int, packed: NDArray, order: NDArray, n: int
 ) -> None:
+    """Add the first n rows of `order` to the histograms of a strip of a panel's columns."""
     stride = panel.shape[1]
-    for i in range(n):
-        coming = np.int64(order[unsigned(i + AHEAD)])
-        prefetch(panel, coming * stride)
-        prefetch(panel, coming * stride + stride - 1)
-        prefetch(packed, coming)
-        position = order[unsigned(i)]
-        _add_row(cells, panel, np.int64(position) * stride, width, packed[position])
+    for i in range(0, n - 1, 2):
+        for k in range(2):
+            coming = np.int64(order[unsigned(i + k + AHEAD - 1)])
+            prefetch(panel, coming * stride + first)
+            prefetch(panel, coming * stride + stride - 1)
+            prefetch(packed, coming)
+        one, other = order[unsigned(i)], order[unsigned(i + 1)]
+        starts = np.int64(one) * stride + first, np.int64(other) * stride + first
+        _add_pair(cells, panel, width, starts, (packed[one], packed[other]))
+    for column in range(width * (n % 2)):
+        cells[column, panel[order[n - 1], first + column]] += packed[order[n - 1]]
 
 
 @routine
@@ -78,6 +100,7 @@ def sum_panel(
     """Fill `cells` with a panel's histograms of some shards of a node in `order[side]`."""
     sizes, first = tables.columns[1], panel * tables.sheet.shape[2]
     width = min(tables.sheet.shape[2], len(sizes) - 1 - first)
+    strip = width if width <= _MAX_STRIP else (width + 1) // 2
     for plane in range(len(cells)):
         for column in range(width):
             own = cells[plane, column]
@@ -85,8 +108,11 @@ def sum_panel(
                 own[cell] = 0
         for shard in range(shards[0], shards[1]):
             start, stop = tables.shards[shard, node, 0], tables.shards[shard, node, 1]
-            order, packed = tables.order[side, start:], tables.packed[plane]
-            _add_rows(cells[plane], tables.sheet[panel], width, packed, order, stop - start)
+            for chunk in range(start, stop, _CHUNK_ROWS):
+                order, n = tables.order[side, chunk:], min(_CHUNK_ROWS, stop - chunk)
+                for at in range(0, width, strip):
+                    to, own, packed = cells[plane, at:], tables.sheet[panel], tables.packed[plane]
+                    _add_rows(to, own, at, min(strip, width - at), packed, order, n)
 
 
 @inlined

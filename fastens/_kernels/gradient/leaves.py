@@ -64,20 +64,30 @@ def find_leaves(
 
 @routine
 def add_to_leaves(
-    leaves: NDArray, pulls: NDArray, curvatures: NDArray, weights: NDArray, sums: NDArray
+    rules: np.record,
+    leaves: NDArray,
+    pulls: NDArray,
+    curvatures: NDArray,
+    weights: NDArray,
+    sums: NDArray,
 ) -> None:
-    """Add a block of rows to their leaves' sums, or only their pulls if there are no `curvatures`.
+    """Add a block of rows to those of their leaves' sums that `n_sums` says are not just counts.
 
     Neighbours use different copies of the sums, so that they need not wait for each other.
     """
-    n_copies = sums.shape[1] // 4
-    if len(curvatures):
+    row, copies = sums.shape[1], sums.shape[1] - 4
+    if rules.n_sums == 1:
         for i in range(len(weights)):
-            cell = np.int64(leaves[i]) * n_copies + (i & n_copies - 1)
-            add_to_cell(sums, 4 * cell, (pulls[i], curvatures[i], weights[i], 1.0))
+            sums[leaves[i], unsigned(4 * i & copies)] += pulls[i]
+    elif rules.n_sums == 2:
+        for i in range(len(weights)):
+            add_to_cell(
+                sums, np.int64(leaves[i]) * row + (4 * i & copies), (pulls[i], curvatures[i])
+            )
     else:
         for i in range(len(weights)):
-            sums[leaves[i], unsigned(4 * (i & n_copies - 1) + PULL)] += pulls[i]
+            terms = pulls[i], curvatures[i], weights[i], 1.0
+            add_to_cell(sums, np.int64(leaves[i]) * row + (4 * i & copies), terms)
 
 
 @routine
@@ -119,7 +129,7 @@ def total_nodes(rules: np.record, trees: Trees, tree: int, sums: NDArray, growth
         for column in range(COUNT + 1):
             if link >= 0:
                 total = totals[2 * link + 1, column] + totals[2 * link + 2, column]
-            elif rules.plain and column != PULL:
+            elif column >= rules.n_sums:
                 leaves[~link, column] = total = float(growth.nodes[node].n_rows)
             else:
                 total = 0.0

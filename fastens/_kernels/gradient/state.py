@@ -38,9 +38,10 @@ def _record(**names_by_dtype: str) -> np.dtype:
 
 # A `plain` fit has bits, no weights and squared error, so its pulls are its residuals. If it also
 # `carries`, the root's histogram follows from the last tree's leaves, without a look at the rows.
+# Of a leaf's four sums, those from `n_sums` on all equal its number of rows, which bits tell.
 RULES = _record(
     int64="loss max_leaves max_depth min_leaf min_level_rows split_features seed "
-    "n_threads n_shards",
+    "n_threads n_shards n_sums",
     float64="rate l2 min_curvature curvature_factor max_step quantile huber_width max_loss",
     bool="newton random_thresholds monotone bagged by_rows by_bits plain carries follows "
     "has_faint_rows",

@@ -159,16 +159,16 @@ def _locate(
     sums[:n_leaves] = 0.0
     for start in range(bag.stripes[1, stripe], end, BLOCK):
         stop, own = min(start + BLOCK, end), leaves[start:]
-        pulls, curvatures = bag.residuals[0, start:], floats[CURVATURE, :0]
+        pulls, curvatures = bag.residuals[0, start:], floats[CURVATURE]
         if not rules.plain:
             _differentiate_block(rules, step, bag, floats, start, stop)
-            pulls, curvatures = floats[PULL], floats[CURVATURE]
+            pulls = floats[PULL]
         if rules.bagged:
             own, drawn = scratch.leaves[task], bag.rows[step.bag_start + start :]
             for i in range(stop - start):
                 own[i] = leaves[unsigned(drawn[i])]
         weights = _weights(step, bag.weights, floats, start, stop)
-        add_to_leaves(own, pulls, curvatures, weights, sums)
+        add_to_leaves(rules, own, pulls, curvatures, weights, sums)
 
 
 @routine

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastens._checks.scalars import is_int
 from fastens._checks.seeds import child_seed
 from fastens._data.dataset import Dataset
 from fastens._kernels.gradient.rounds import boost
@@ -15,18 +14,17 @@ from fastens._kernels.gradient.state import BINOMIAL, MULTINOMIAL, POISSON, SQUA
 from fastens._kernels.gradient.team import ANNOUNCED, DISMISSED
 from fastens._kernels.jit import kernel_array
 from fastens._threads.pool import raise_if_cancelled, run_on_threads
+from fastens.boosting.gradient.bags import RoundBags
 from fastens.boosting.gradient.grown import Grown
 from fastens.boosting.gradient.layout import Layout, cell_units, describe_features
 from fastens.boosting.gradient.objective import Objective
 from fastens.boosting.gradient.settings import Settings
 from fastens.boosting.gradient.workspace import make_state, make_trees
 from fastens.boosting.losses import Floats, mean_one
-from fastens.resampling.bags import BagPlan, bag_size
-from fastens.resampling.plan import Draw
 
 _CALL_WORK = 5 * 10**7  # Values and cells visited between two looks for Ctrl-C: about 0.1 s.
 _CALL_LEAVES = 2**16
-_CALL_DRAWS = 2**19
+_CALL_DRAWS = 2**21
 _FAINT = 1e-4  # A weight that narrow cells may round away, where the mean is 1.
 _FAINT_SHARE = 1e-3  # Weights that spread evenly down to zero have fewer such rows.
 
@@ -69,18 +67,17 @@ class Descent:
         self.base = np.zeros(objective.n_outputs)
         if sample.offset is None:
             self.base = objective.best_constant(data.y, weights)
-        self._plan = _bag_plan(replace(data, weights=weights), settings, child_seed(seed, 0))
-        self.bag_size = len(data) if self._plan is None else self._plan.bag_size
+        self._bags = RoundBags(replace(data, weights=weights), settings, child_seed(seed, 0))
+        self.bag_size = self._bags.size
         self._state = self._training_state(sample, weights, child_seed(seed, 1), threads)
         self._fixed_loss = objective.fixed_loss(data.y, weights)
         self._follower = None if held_out is None else self._following_state(held_out)
         self.grown = Grown(data.X.book, objective.n_outputs)
         self.diverged = False
-        self._draws: dict[int, Draw] = {}
         self.losses: list[float] = []
         self.held_out_losses: list[float] = []
         self._call(0)
-        if settings.learning_rate > 1 and self._plan is None:  # Smaller steps cannot overshoot.
+        if settings.learning_rate > 1 and not self._bags.are_drawn:  # Only such steps overshoot.
             self._state.rules["max_loss"] = self.losses[0] - self._fixed_loss
 
     @property
@@ -121,9 +118,8 @@ class Descent:
         size, min_leaf = self.bag_size, min(settings.min_samples_leaf, n_rows)
         max_leaves, bagged = max(2, min(settings.max_leaf_nodes, size // min_leaf)), size < n_rows
         self._layout = layout = Layout.of(radices, n_rows, size, max_leaves, threads, bagged)
-        counted = self._plan is not None and self._plan.spans is not None
         newton = settings.newton and objective.loss in (POISSON, BINOMIAL, MULTINOMIAL)
-        self._curved = weights is not None or counted or newton
+        self._curved = weights is not None or self._bags.repeat_rows or newton
         units = cell_units(1, size, min_leaf, self._curved)
         plain = layout.by_bits and objective.loss == SQUARED and not self._curved
         same_sheet = len(radices) == n_features and units.n_planes == 1
@@ -141,6 +137,7 @@ class Descent:
             "monotone": self._directions.any(),
             "bagged": bagged,
             "plain": plain,
+            "n_sums": 1 + self._curved if layout.by_bits and weights is None else 4,
             "carries": plain and same_sheet and layout.may_carry,
             "has_faint_rows": weights is not None and np.mean(weights < _FAINT) > _FAINT_SHARE,
         }
@@ -156,7 +153,7 @@ class Descent:
     def _rounds_a_call(self, n_rows: int) -> int:
         n_leaves = self._layout.max_leaves * self._objective.n_outputs
         limits = [_CALL_WORK // self._round_work(n_rows), _CALL_LEAVES // n_leaves]
-        if self._plan is not None:
+        if self._bags.are_drawn:
             limits.append(_CALL_DRAWS // self.bag_size)
         return max(1, min(*limits, self._settings.n_estimators))
 
@@ -181,7 +178,10 @@ class Descent:
 
     def _call(self, n_rounds: int) -> int:
         """Run up to this many rounds in one call of the kernel, and return how many."""
-        state = self._state if self._plan is None else self._with_bags(self._plan, n_rounds + 1)
+        state, first = self._state, max(self.n_rounds, 0)
+        if self._bags.are_drawn:
+            bags = self._bags.of(range(first, first + n_rounds + 1))
+            state = state._replace(bag=state.bag._replace(**bags))
         losses = self._boost(state, n_rounds)
         self.diverged = not losses[-1] <= state.rules["max_loss"] and len(losses) > 1
         if self.diverged:
@@ -213,19 +213,6 @@ class Descent:
             return losses[: take_part(0) + 1]
         return losses[: max(run_on_threads(take_part, threads, threads, light)) + 1]
 
-    def _with_bags(self, plan: BagPlan, n_bags: int) -> State:
-        """The state with the bags of the coming rounds. The first of them was the last before."""
-        numbers = range(max(self.n_rounds, 0), max(self.n_rounds, 0) + n_bags)
-        self._draws = {number: self._draws.get(number) or plan[number] for number in numbers}
-        draws = self._draws.values()
-        weights = [w for draw in draws if (w := draw.fit_weights(None)) is not None]
-        bag = self._state.bag._replace(
-            starts=np.cumsum([0, *(len(draw.rows) for draw in draws)]),
-            rows=np.concatenate([draw.rows for draw in draws], dtype=np.int64),
-            weights=np.concatenate([np.empty(0), *weights]),
-        )
-        return self._state._replace(bag=bag)
-
     def _widen_cells(self) -> None:
         state, layout = self._state, self._layout
         min_leaf, n_planes = int(state.rules["min_leaf"]), int(state.units.n_planes) + 1
@@ -237,14 +224,3 @@ class Descent:
 
 def _unless_equal(weights: Floats | None) -> Floats | None:
     return None if weights is None or weights.min() == weights.max() else weights
-
-
-def _bag_plan(data: Dataset, settings: Settings, seed: int) -> BagPlan | None:
-    """The rounds' bags, or None if every round takes every row."""
-    spans, wanted = data.spans if settings.sequential else None, settings.max_samples
-    wanted = min(wanted, len(data)) if is_int(wanted) else wanted  # A fold has fewer rows.
-    size = bag_size(wanted, len(data), None, data.spans, bootstrap=False)
-    if size == len(data):
-        return None
-    rounds = range(sys.maxsize)
-    return BagPlan(rounds, seed, len(data), size, spans is not None, data.weights, spans)

@@ -60,7 +60,8 @@ class Grown:
         n_rows, weights = leaves[:, COUNT].astype(np.int32), leaves[:, WEIGHT].copy()
         values = shrinkage * leaves[:, [VALUE]]
         pure, variances = np.full(len(leaves), -1, np.int8), np.zeros(len(leaves))
-        any_levels, any_blurred, first = categorical.any(), blurred.any(), 0
+        level_counts, levels = self._left_levels(splits)
+        level_starts, first = [0, *level_counts.cumsum().tolist()], 0
         for number, size in enumerate(batch.n_splits.tolist()):
             own = slice(first, first + size)
             ends = slice(first + number, first + number + size + 1)
@@ -68,19 +69,21 @@ class Grown:
                 batch.links[2 * first + number : 2 * (first + size) + number + 1],
                 *(features[own], thresholds[own], missing_left[own]),
                 *(n_rows[ends], weights[ends], pure[ends], values[ends], variances[ends]),
-                needs_float64=bool(any_blurred and blurred[own].any()),
-                **self._left_levels(splits[own][categorical[own]]) if any_levels else {},
+                needs_float64=bool(blurred[own].any()),
+                level_counts=level_counts[own][categorical[own]],
+                levels=levels[level_starts[own.start] : level_starts[own.stop]],
             )
             first += size
 
-    def _left_levels(self, splits: NDArray[np.void]) -> dict[str, NDArray[np.uint16]]:
-        starts, codes = self._book.level_starts, self._book.level_codes
-        lefts = np.unpackbits(splits["levels"], axis=1, bitorder="little")
-        levels = [
-            np.flatnonzero(left[codes[starts[feature] : starts[feature + 1]]])
-            for left, feature in zip(lefts, splits["feature"], strict=True)
-        ]
-        return {
-            "level_counts": np.array([len(each) for each in levels], np.uint16),
-            "levels": np.concatenate([np.empty(0, int), *levels]).astype(np.uint16),
-        }
+    def _left_levels(
+        self, splits: NDArray[np.void]
+    ) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+        """How many levels each split sends left, none if it is numeric, and all those levels."""
+        book, features = self._book, splits["feature"]
+        n_levels = book.bins.n_levels[features]
+        owners = np.arange(len(splits)).repeat(n_levels)
+        levels = np.arange(len(owners)) - (n_levels.cumsum() - n_levels)[owners]
+        codes = book.level_codes[book.level_starts[features][owners] + levels]
+        left = (splits["levels"][owners, codes >> 3] >> (codes & 7) & 1).astype(bool)
+        counts = np.bincount(owners[left], minlength=len(splits))
+        return counts.astype(np.uint16), levels[left].astype(np.uint16)

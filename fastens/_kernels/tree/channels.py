@@ -7,8 +7,8 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.random import random_unit
-from fastens._kernels.tree.codes import TOP_CODE
-from fastens._kernels.tree.columns import cell_of, ends_run
+from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
+from fastens._kernels.tree.columns import View, cell_of, ends_run
 from fastens._kernels.tree.declare import inlined, routine
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
@@ -105,20 +105,21 @@ def fill(
     bag: Bag,
     settings: Any,
     node: Any,
-    view: tuple[int, int],
-    n_cells: int,
+    view: View,
 ) -> int:
-    cells, width, (shift, offset) = sums.cells, 2 + settings.n_channels, view
-    for i in range(unsigned(n_cells * width)):
+    cells, width = sums.cells, 2 + settings.n_channels
+    for i in range(unsigned(view.n_cells * width)):
         cells[i] = 0.0
-    if settings.n_outputs == 1:  # LLVM leaves this test, and the loop over outputs, in every row.
+    if (
+        settings.n_outputs == 1 and view.shift == STEP_BITS
+    ):  # The usual case, where a cell is a bin.
         for i in range(unsigned(node.start), unsigned(node.stop)):
-            start, weight = cell_of(column[rows[i]], shift, offset) * width, bag.weights[i]
+            start, weight = (np.int64(column[rows[i]]) >> STEP_BITS) * width, bag.weights[i]
             add_to_cell(cells, start, (1.0, weight))
             cells[unsigned(start + 2 + np.int64(bag.targets[i]))] += weight
         return 0
     for i in range(unsigned(node.start), unsigned(node.stop)):
-        start = cell_of(column[rows[i]], shift, offset) * width
+        start = cell_of(column[rows[i]], view) * width
         add_to_cell(cells, start, (1.0, bag.weights[i]))
         for output in range(settings.n_outputs):
             channel, amount = _entry(sums, bag, settings, i, output)

@@ -1,15 +1,26 @@
 """Reads one feature's codes for a node's rows, and sorts small nodes by them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.codes import N_BINS, TOP_CODE
-from fastens._kernels.tree.declare import inlined, pasted, routine
+from fastens._kernels.tree.codes import N_BINS, N_STEPS, TOP_CODE
+from fastens._kernels.tree.declare import pasted, routine
 from fastens._kernels.tree.layout import POSITION_BITS, RANK_SORT_ROWS, Scratch, Table
 from fastens._kernels.tree.vectors import KEY_LANES, rank_keys
+
+
+class View(NamedTuple):
+    """Which cell of a histogram a code falls in: `(code >> shift) - offset`, or the nearest one.
+
+    Missing values have cell 0 to themselves.
+    """
+
+    shift: int
+    offset: int
+    n_cells: int
 
 
 @pasted
@@ -27,38 +38,38 @@ def is_constant(scratch: Scratch, node: Any, feature: int) -> bool:
     return bool(place < node.n_constant and scratch.constants[unsigned(place)] == feature)
 
 
-@inlined
-def zoom(low: int, high: int) -> tuple[int, int]:
-    """The finest view of the codes from low to high that fits in a histogram, for `cell_of`."""
+@routine
+def zoom(low: int, high: int) -> View:
+    """The finest view of the codes from low to high, with one more cell on either side."""
     shift = 0
     while (high >> shift) - (low >> shift) >= N_BINS:
         shift += 1
-    return shift, (low >> shift) - 1
+    return View(shift, (low >> shift) - 2, (high >> shift) - (low >> shift) + 4)
 
 
 @pasted
-def cell_of(code: int, shift: int, offset: int) -> int:
-    """A code's cell. Missing values have cell 0 in any view."""
-    return max((np.int64(code) >> shift) - offset, 0)
+def cell_of(code: int, view: View) -> int:
+    number = min(max((np.int64(code) >> view.shift) - view.offset, 1), view.n_cells - 1)
+    return number & -np.int64(code > 0)
 
 
 @routine
 def _count_sort(keys: NDArray, n: int, tally: NDArray, order: NDArray) -> int:
-    low, high = TOP_CODE, 1
+    low, high = TOP_CODE, N_STEPS
     for j in range(n):
         code = np.int64(keys[j]) >> POSITION_BITS
         low, high = min(low, (code - 1) & TOP_CODE), max(high, code)
-    shift, offset = zoom(min(low + 1, max(high, N_BINS)), max(high, N_BINS))
-    for cell in range(N_BINS + 1):
+    view = zoom(min(low + 1, high), high)
+    for cell in range(view.n_cells):
         tally[cell] = 0
     for j in range(n):
-        tally[unsigned(cell_of(keys[j] >> POSITION_BITS, shift, offset))] += 1
+        tally[unsigned(cell_of(keys[j] >> POSITION_BITS, view))] += 1
     below = 0
-    for cell in range(N_BINS + 1):
+    for cell in range(view.n_cells):
         tally[cell], below = below, below + tally[cell]
-    ignored = (1 << shift) - 1
+    ignored = (1 << view.shift) - 1
     for j in range(n):
-        bucket = unsigned(cell_of(keys[j] >> POSITION_BITS, shift, offset))
+        bucket = unsigned(cell_of(keys[j] >> POSITION_BITS, view))
         order[tally[bucket]] = keys[j] & ~(ignored << POSITION_BITS)
         tally[bucket] += 1
     return ignored

@@ -52,7 +52,7 @@ def named(kind: type, **field_types: types.Type) -> types.BaseTuple:
     return types.BaseTuple.from_types([field_types[name] for name in kind._fields], kind)  # type: ignore[attr-defined]
 
 
-def by_type(routines: dict[type, Any]) -> Callable[..., Any]:
+def by_type(routines: dict[type, Any], inline: bool) -> Callable[..., Any]:
     """A routine that is one of several, by the `NamedTuple` class of its first argument.
 
     Numba chooses while compiling, so a kernel compiles and holds only the one that it uses.
@@ -61,7 +61,12 @@ def by_type(routines: dict[type, Any]) -> Callable[..., Any]:
     def dispatch(*arguments: Any) -> Any:
         return routines[type(arguments[0])](*arguments)
 
-    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": True}
+    options = {
+        "_nrt": False,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        "forceinline": inline,
+    }
     overload(dispatch, jit_options=options, strict=False)(
         lambda *kinds: routines[kinds[0].instance_class]
     )

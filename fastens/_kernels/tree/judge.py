@@ -66,10 +66,15 @@ def position_of(merit: int) -> int:
     return ~merit & _POSITION
 
 
+@pasted
+def gain_of(merit: int) -> float:
+    return np.int64(merit & ~_POSITION).view(np.float64)
+
+
 @inlined
 def improves(node: Any, merit: int) -> bool:
     """Whether this merit beats the node's best so far, which it then becomes."""
-    gain = np.int64(merit & ~_POSITION).view(np.float64)
+    gain = gain_of(merit)
     if merit <= 0 or gain <= node.gain * _TIE:
         return False
     node.gain = gain

@@ -94,7 +94,7 @@ LEAF = record(
     depth=np.int32,
 )
 
-N_CELLS = N_BINS + 2  # Of a histogram. Cell 0 is for missing values, and the last is padding.
+N_CELLS = N_BINS + 4  # The most in a histogram; see `columns.zoom`.
 CELL = 4  # A scalar histogram's cell: rows, weight, weighted target, padding.
 HISTOGRAM = N_CELLS * CELL
 GROUP = 4  # Features whose scalar histograms are filled in one pass over the rows.

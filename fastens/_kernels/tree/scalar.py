@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import subroutine
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
-from fastens._kernels.tree.columns import cell_of, column_of, ends_run, is_constant
+from fastens._kernels.tree.columns import View, cell_of, column_of, ends_run, is_constant
 from fastens._kernels.tree.declare import inlined, routine
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
@@ -158,15 +158,14 @@ def fill(
     bag: Bag,
     settings: Any,
     node: Any,
-    view: tuple[int, int],
-    n_cells: int,
+    view: View,
 ) -> int:
-    cells, start, centre, (shift, offset) = sums.cells, GROUP * HISTOGRAM, node.centre, view
-    for i in range(unsigned(start), unsigned(start + n_cells * CELL)):
+    cells, start, centre = sums.cells, GROUP * HISTOGRAM, node.centre
+    for i in range(unsigned(start), unsigned(start + view.n_cells * CELL)):
         cells[i] = 0.0
     for i in range(unsigned(node.start), unsigned(node.stop)):
         terms = 1.0, bag.weights[i], bag.weights[i] * (bag.targets[i] - centre), 0.0
-        add_to_cell(cells, start + cell_of(column[rows[i]], shift, offset) * CELL, terms)
+        add_to_cell(cells, start + cell_of(column[rows[i]], view) * CELL, terms)
     return start
 
 

@@ -12,9 +12,17 @@ from numpy.typing import NDArray
 
 from fastens._kernels.random import random_below, random_unit
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE, Ruler, cut_between
-from fastens._kernels.tree.columns import column_of, is_constant, sort_rows, zoom
-from fastens._kernels.tree.declare import pasted
-from fastens._kernels.tree.judge import BASE, Judge, choose, improves, make_judge, position_of
+from fastens._kernels.tree.columns import View, column_of, is_constant, sort_rows, zoom
+from fastens._kernels.tree.declare import pasted, routine
+from fastens._kernels.tree.judge import (
+    BASE,
+    Judge,
+    choose,
+    gain_of,
+    improves,
+    make_judge,
+    position_of,
+)
 from fastens._kernels.tree.layout import (
     DRAW_CUT,
     DRAW_SIDE,
@@ -39,6 +47,7 @@ from fastens._kernels.tree.sums import (
 )
 
 _ZOOM_BINS = 32  # A node whose values span at most so many bins looks at their steps.
+_BEYOND_CHANCE = 16  # Times the gain that one cut of pure noise has on average.
 
 
 class Candidate(NamedTuple):
@@ -75,6 +84,48 @@ def _try_rows(
     return True
 
 
+@routine
+def _stands_out(sums: Any, start: int, settings: Any, node: Any, judge: Judge, cell: int) -> bool:
+    """Whether one cell differs so much from the rest that the best cut may well be inside it."""
+    lenient = Judge(0.0, np.inf, -np.inf, np.inf, 0.0, judge.trust, judge.base)
+    alone = gain_of(sweep_cells(sums, start, settings, node, lenient, cell, cell + 1)) - judge.base
+    chance = node.impurity / (node.stop - node.start)
+    return bool(alone > max((node.gain - judge.base) / 2, _BEYOND_CHANCE * chance))
+
+
+@routine
+def _sweep_histogram(
+    sums: Any,
+    start: int,
+    settings: Any,
+    node: Any,
+    judge: Judge,
+    feature: int,
+    view: View,
+    ends: Any,
+) -> tuple[int, int]:
+    """Improve the node's split. Returns the occupied cells beside the new cut, or else zeros.
+
+    `ends` are the first and last cells that hold numbers.
+    """
+    cells, width, (lowest, highest) = sums.cells, cell_width(sums), ends
+    missing, low, high = cells[start] > 0, 0, 0
+    # Missing rows are in cell 0, so a second sweep that skips it sends them right.
+    for skips in range(1 + missing):
+        first = 0 if missing and not skips else lowest
+        merit = sweep_cells(sums, start, settings, node, judge, first, highest + skips)
+        if improves(node, merit):
+            low = position_of(merit)
+            high = low + 1
+            while cells[start + low * width] == 0:
+                low -= 1
+            while high < highest and cells[start + high * width] == 0:
+                high += 1
+            cut = ((low + view.offset + 1) << view.shift) - 1 if 0 < low < highest else TOP_CODE
+            choose(node, feature, cut, (high + view.offset) << view.shift, missing, skips == 0)
+    return (low, high) if 0 < low < highest else (0, 0)
+
+
 @pasted
 def _try_cells(
     candidate: Candidate,
@@ -83,46 +134,41 @@ def _try_cells(
     settings: Any,
     node: Any,
     start: int,
-    n_cells: int,
+    n_bins: int,
     has_steps: bool,
 ) -> bool:
     """Improve the node's split from a histogram by bin, which is at `start` or else is filled.
 
-    Returns whether the feature varies.
+    It then zooms in on the steps if the rows crowd into a few bins, or if a bin beside the cut
+    stands out. Returns whether the feature varies.
     """
-    cells, width, shift, offset = sums.cells, cell_width(sums), np.int64(STEP_BITS), np.int64(0)
+    cells, width, judge = sums.cells, cell_width(sums), candidate.judge
+    view, may_zoom = View(np.int64(STEP_BITS), np.int64(0), n_bins), has_steps
     while True:
         if start < 0:
-            view = shift, offset
-            start = fill(sums, candidate.column, candidate.rows, bag, settings, node, view, n_cells)
+            start = fill(sums, candidate.column, candidate.rows, bag, settings, node, view)
         if cells[start] == node.stop - node.start:
             return False
-        lowest, highest = 1, n_cells - 1
+        lowest, highest = 1, view.n_cells - 1
         while cells[unsigned(start + lowest * width)] == 0:
             lowest += 1
         while cells[unsigned(start + highest * width)] == 0:
             highest -= 1
-        if not has_steps or shift < STEP_BITS or highest - lowest >= _ZOOM_BINS:
-            break
-        top = ((highest + 1) << STEP_BITS) - 1
-        shift, offset = zoom(lowest << STEP_BITS, top)
-        start, n_cells = -1, (top >> shift) - offset + 1
-    missing = cells[start] > 0
-    for skips in range(1 + missing):
-        first = 0 if missing and not skips else lowest
-        merit = sweep_cells(sums, start, settings, node, candidate.judge, first, highest + skips)
-        if improves(node, merit):
-            low = position_of(merit)
-            high = low + 1
-            while cells[start + low * width] == 0:
-                low -= 1
-            while high < highest and cells[start + high * width] == 0:
-                high += 1
-            cut = (
-                0 if low == 0 else TOP_CODE if low == highest else ((low + offset + 1) << shift) - 1
+        low, high = ends = lowest, highest
+        if not (may_zoom and highest - lowest < _ZOOM_BINS):
+            feature = candidate.feature
+            low, high = _sweep_histogram(sums, start, settings, node, judge, feature, view, ends)
+            may_zoom = (
+                may_zoom
+                and 0 < high - low < _ZOOM_BINS
+                and (
+                    _stands_out(sums, start, settings, node, judge, low)
+                    or _stands_out(sums, start, settings, node, judge, high)
+                )
             )
-            choose(node, candidate.feature, cut, (high + offset) << shift, missing, skips == 0)
-    return bool(missing or lowest < highest)
+            if not may_zoom:
+                return bool(cells[start] > 0 or lowest < highest)
+        view, start, may_zoom = zoom(low << STEP_BITS, ((high + 1) << STEP_BITS) - 1), -1, False
 
 
 @pasted

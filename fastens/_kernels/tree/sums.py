@@ -12,13 +12,15 @@ from fastens._kernels.tree.layout import ChannelSums, ScalarSums
 from fastens._kernels.tree.scalar import ROUTINES as SCALAR
 
 
-def _either(name: str) -> Callable[..., Any]:
+def _either(name: str, inline: bool = False) -> Callable[..., Any]:
     kinds = {ScalarSums: SCALAR, ChannelSums: CHANNELS}
-    return by_type({kind: f for kind, each in kinds.items() for f in each if f.__name__ == name})
+    return by_type(
+        {kind: f for kind, each in kinds.items() for f in each if f.__name__ == name}, inline
+    )
 
 
 # Set the node's weight and impurity, and whatever the functions below need of its totals.
-summarise = _either("summarise")
+summarise = _either("summarise", inline=True)
 # Set a summarised leaf's `pure`, or else fill its row of values.
 describe_leaf = _either("describe_leaf")
 
@@ -38,7 +40,7 @@ cell_width = _either("cell_width")
 # The best merit among the cuts after each cell, or each sorted row, from `first` up to `stop`.
 # Those before `first` stay on the right.
 sweep_cells = _either("sweep_cells")
-sweep_rows = _either("sweep_rows")
+sweep_rows = _either("sweep_rows", inline=True)
 # The merit of one cut of codes that are listed by position. With `skip`, code 0 goes right.
 score_cut = _either("score_cut")
 

@@ -81,14 +81,60 @@ def tail_recall():
     return forest.predict(test[test[:, 0] > level]).mean()
 
 
+def forests(kind, n_trees):
+    import fastens
+
+    return (getattr(library, kind)(n_trees, random_state=0) for library in (fastens, ensemble))
+
+
+def asset_number_lead(n_assets):
+    """Each asset has its own level, so no two may share a bin."""
+    rng = np.random.default_rng(0)
+    assets, x = rng.integers(n_assets, size=40_000), rng.integers(3, size=40_000)
+    X = np.c_[rng.geometric(0.02, n_assets).cumsum()[assets], x]
+    y = rng.normal(size=n_assets)[assets] + 0.3 * x + 0.3 * rng.normal(size=len(X))
+    ours, theirs = (
+        model.fit(X[:30_000], y[:30_000]).score(X[30_000:], y[30_000:])
+        for model in forests("RandomForestRegressor", 20)
+    )
+    return ours - theirs
+
+
+def band_recall_lead():
+    train, test = np.random.default_rng(0).uniform(size=(2, 50_000, 3))
+    test[:, 0] = np.linspace(0.5025, 0.5035, len(test))
+    ours, theirs = (
+        model.fit(train, abs(train[:, 0] - 0.503) < 0.0005).predict(test).mean()
+        for model in forests("RandomForestClassifier", 100)
+    )
+    return ours - theirs
+
+
 CASES = [
+    *(
+        Gauge(
+            f"forest_accuracy_{n_assets}_assets",
+            f"Default forest's held-out R² less scikit-learn's: {n_assets:,} asset numbers",
+            partial(asset_number_lead, n_assets),
+            "difference",
+            at_least=-0.03,
+        )
+        for n_assets in (500, 5_000)
+    ),
+    Gauge(
+        "forest_accuracy_band",
+        "Default forest's recall less scikit-learn's: a class in a band 0.1% wide",
+        band_recall_lead,
+        "difference",
+        at_least=-0.05,
+    ),
     *(
         Gauge(
             f"forest_accuracy_{name}_{metric}",
             f"Default forest's held-out {METRICS[metric]} less scikit-learn's: {title}",
             partial(lead, name, metric),
             "difference",
-            at_least=-TOLERANCES[metric],
+            at_least=-0.002 if name == "ecb_size" else -TOLERANCES[metric],
         )
         for name, (title, _) in DATA.items()
         for metric in metrics_of(name)

@@ -1,4 +1,4 @@
-"""Random forests against five libraries, with binning and validation included.
+"""Forests against five libraries and two model compilers, with binning and validation included.
 
 scikit-learn and YDF take many times as long as the fastest peer to fit, so they run in the main
 races only. XGBoost and LightGBM cannot grow full trees in reasonable time, grow a tree a class,
@@ -22,6 +22,7 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, r2_score
 
 from benchmarks.case import OURS, Gauge, Race
+from benchmarks.compiled_forests import COMPILERS
 from benchmarks.memory import with_peak_bytes
 
 SKLEARN, INTEL = "scikit-learn", "scikit-learn-intelex"
@@ -51,6 +52,7 @@ class Job:
     features: int = 30
     threads: int = 1
     form: str = "float32"  # Or a key of FORMS.
+    family: str = "RandomForest"  # Or "ExtraTrees".
 
     @property
     def title(self):
@@ -103,7 +105,7 @@ def held_out(job):
 
 def sklearn_like(module, job):
     library = import_module(module)
-    kind = library.RandomForestClassifier if job.classes else library.RandomForestRegressor
+    kind = getattr(library, job.family + ("Classifier" if job.classes else "Regressor"))
 
     def fit(X, y):
         model = kind(job.trees, n_jobs=job.threads, random_state=0, **SHAPES[job.shape][1])
@@ -194,7 +196,15 @@ def fitting(name, job, data):
     return call
 
 
+@cache
+def compiled(name, job):
+    """Model compilers do not fit, so they get our own trees."""
+    return COMPILERS[name](predictor(OURS, job).__self__, job.threads)
+
+
 def predictor(name, job):
+    if name in COMPILERS:
+        return compiled(name, job)
     return PREDICTORS.get((name, job)) or fitting(name, job, training(job))()
 
 
@@ -206,7 +216,8 @@ def score(job, y, predictions):
 
 def races(name, job, target=2.0, slow=(), predicts=False, quick=False):
     """The fit race and perhaps the prediction race, against the fast peers and the `slow` ones."""
-    boosters = job.shape != "full" and job.classes <= 2
+    extra = job.family == "ExtraTrees"
+    boosters = job.shape != "full" and job.classes <= 2 and not extra
     peers = [OURS, INTEL, *["xgboost-cpu", "lightgbm"] * boosters, *slow]
     shared = {"metric": "accuracy" if job.classes else "R²", "threads": job.threads, "quick": quick}
 
@@ -218,14 +229,16 @@ def races(name, job, target=2.0, slow=(), predicts=False, quick=False):
         return partial(predictor(peer, job), data[0])
 
     contenders = {peer: partial(fitting, peer, job) for peer in peers}
-    title, data = f"Forest fit: {job.title}", partial(training, job)
+    # The C compiler that TL2cgen calls takes minutes over larger trees.
+    compilers = ["onnxruntime", *["tl2cgen"] * (job.shape == "depth")] * (job.form == "float32")
+    title, data = f"{'Extra trees' if extra else 'Forest'} fit: {job.title}", partial(training, job)
     yield Race(f"forest_fit_{name}", title, data, contenders, target, fit_score, **shared)
     if predicts:
         yield Race(
             f"forest_predict_{name}",
             f"Forest prediction of {min(100_000, 10**7 // job.features):,} rows: {job.title}",
             partial(held_out, job),
-            {peer: partial(predicting, peer) for peer in peers},
+            {peer: partial(predicting, peer) for peer in [*peers, *compilers]},
             score=lambda data, predictions: score(job, data[1], predictions),
             **shared,
         )
@@ -233,15 +246,13 @@ def races(name, job, target=2.0, slow=(), predicts=False, quick=False):
 
 def one_row(form):
     job = Job(trees=100, rows=2_000, form=form)
+    peer, target = ("onnxruntime", 1) if form == "float32" else (SKLEARN, 10)
     return Race(
         f"forest_one_row_{form}",
         f"Forest prediction of one row: {job.title}",
         lambda: training(job)[0][:1],
-        {
-            name: lambda row, name=name: partial(predictor(name, job), row)
-            for name in (OURS, SKLEARN)
-        },
-        target=10,
+        {name: lambda row, name=name: partial(predictor(name, job), row) for name in (OURS, peer)},
+        target=target,
         quick=True,
     )
 
@@ -306,9 +317,17 @@ def all_races():
     for shape in SHAPES:
         slow = [SKLEARN] * (shape == "full")
         yield from races(shape, Job(shape), 4, slowest, predicts=True)
-        yield from races(f"{shape}_5_classes", Job(shape, 5, 5), 3, slow, predicts=True)
+        yield from races(f"{shape}_5_classes", Job(shape, 5, 5), 4, slow, predicts=True)
         yield from races(f"{shape}_regression", Job(shape, 0, 3), 3, slow, predicts=True)
         yield from races(f"{shape}_all_cores", Job(shape, threads=CORES), 4, predicts=True)
+    extra = Job(trees=5, rows=100_000, family="ExtraTrees")
+    for name, job in {
+        "full": extra,
+        "leaves": replace(extra, shape="leaves"),
+        "5_classes": replace(extra, classes=5),
+        "regression": replace(extra, classes=0, trees=2),
+    }.items():
+        yield from races(f"extra_{name}", job, 3, [SKLEARN])
     small = Job(trees=100, rows=2_000)
     yield from races("2000_rows", small, slow=slowest, predicts=True, quick=True)
     yield from races("200_rows", replace(small, rows=200), slow=slowest, quick=True)

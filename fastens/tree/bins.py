@@ -26,6 +26,7 @@ from fastens.tree.features import dense
 
 MAX_BINS = N_BINS - 1  # Bin 0 is for missing values.
 SAMPLE_ROWS = 2**18
+_EVEN_SAMPLE_ROWS = 2**16
 _TASK_CELLS = 2**19
 _SAMPLE_BYTES = 2**25  # Of a partitioned X's sample, on one worker at once.
 _UNREPEATED_CELLS = 2**16  # Listing values that never repeat is a copy of X, so X must be small.
@@ -79,21 +80,40 @@ class Bins:
         if sparse.issparse(X):
             X, rows = X[rows].tocsc(), np.arange(len(rows))
         n_features = X.shape[1]
-        groups = row_chunks(n_features, max(1, _TASK_CELLS // len(rows), min(n_features // 8, 16)))
+        # Even steps make up for a smaller sample. Values that are listed need the whole of it.
+        few = (
+            rows[sample_positions(len(rows), None, _EVEN_SAMPLE_ROWS)]
+            if request.has_steps
+            else rows
+        )
+        groups = row_chunks(n_features, max(1, _TASK_CELLS // len(few), min(n_features // 8, 16)))
 
         def find(index: int) -> Bins:
-            part = dense(X[:, groups[index]])
-            return cls._of_group(part, rows, request, n_levels[groups[index]])
+            part, levels = dense(X[:, groups[index]]), n_levels[groups[index]]
+            columns, thinned = np.arange(len(levels)), len(few) < len(rows)
+            first = request._replace(is_sampled=True) if thinned else request
+            bins = cls._of_columns(part, few, columns, first, levels)
+            again = np.flatnonzero(~bins.even & (levels == 0))
+            if not (thinned and len(again)):
+                return bins
+            columns[again] = len(levels) + np.arange(len(again))
+            redone = cls._of_columns(part, rows, again, request, levels[again])
+            return cls.join([bins, redone]).take_features(columns)
 
         return cls.join(_run(find, len(groups), n_jobs))
 
     @classmethod
-    def _of_group(
-        cls, X: NDArray[Any], rows: NDArray[np.int64], request: Request, n_levels: NDArray[np.int64]
+    def _of_columns(
+        cls,
+        X: NDArray[Any],
+        rows: NDArray[np.int64],
+        columns: NDArray[np.int64],
+        request: Request,
+        n_levels: NDArray[np.int64],
     ) -> "Bins":
-        n_features = X.shape[1]
+        n_features = len(columns)
         samples = np.empty((n_features, len(rows)), X.dtype)
-        gather[X.dtype](X, rows, samples)
+        gather[X.dtype](X, rows, columns, samples)
         samples[n_levels > 0] = np.nan
         samples.sort()
         found = Found(

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastens._kernels.tree.codes import place_thresholds
-from fastens._kernels.tree.layout import Grown
+from fastens._kernels.tree.layout import PROGRESS, Grown
 from fastens.tree.bins import Bins
 from fastens.tree.rules import Rules
 from fastens.tree.structure import Tree
 
 
-def used_part(grown: Grown, counts: np.record) -> Grown:
+def used_part(grown: Grown, progress: NDArray[np.void]) -> Grown:
     """The part of the buffers that holds the tree."""
+    counts = dict(zip(PROGRESS.names or (), progress.item(), strict=True))
     n_splits, n_leaves = counts["n_splits"], counts["n_leaves"]
     return grown._replace(
         links=grown.links[: n_splits + n_leaves],

@@ -130,7 +130,8 @@ class PackedTrees:
         if isinstance(X, Binned):
             codes = kernel_array(X.codes, np.uint16)
             values = codes.T, codes.ravel(), (1, codes.shape[1])
-            return predict.add_leaves_from_codes, values, self._sets, None
+            sets = self._sets if len(self._sets) else None
+            return predict.add_leaves_from_codes[sets is not None], values, sets, None
         X = dense(X)
         if transposes:
             columns = on_cache_lines((X.shape[1], WORK_SHAPE[1]), X.dtype)

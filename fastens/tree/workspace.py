@@ -39,7 +39,7 @@ class Workspace:
             self._settings[name] = getattr(rules, name)
         self._settings["sort_below"] = sort_below = _sort_below(rules, binned.bins)
         self._copies = rules.n_outputs == 1 and not rules.best_first
-        places = size + self._n_spare(size)
+        places = size + self._n_spare(size) + layout.AHEAD
         self.bag = layout.Bag(
             rows=np.empty(places, np.uint32), weights=np.empty(places), targets=np.empty(places)
         )
@@ -97,7 +97,7 @@ class Workspace:
         while not kernel(*room, self._grown, self._settings, progress, leaves):
             raise_if_cancelled()
             self._make_room()
-        return used_part(self._grown, progress[0])
+        return used_part(self._grown, progress)
 
     def measure_overlaps(self, n: int, blocks: NDArray[np.int64] | None) -> None:
         """For each level of the bag's first n rows, the share of its pairs that share a block.

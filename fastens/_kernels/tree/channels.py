@@ -6,12 +6,14 @@ import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
+from fastens._kernels.prefetch import prefetch
 from fastens._kernels.random import random_unit
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
 from fastens._kernels.tree.columns import View, cell_of, ends_run
 from fastens._kernels.tree.declare import inlined, routine
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
+    AHEAD,
     CENTRE,
     DRAW_CHANNEL,
     LEFT,
@@ -114,6 +116,7 @@ def fill(
         settings.n_outputs == 1 and view.shift == STEP_BITS
     ):  # The usual case, where a cell is a bin.
         for i in range(unsigned(node.start), unsigned(node.stop)):
+            prefetch(column, np.int64(rows[i + unsigned(AHEAD)]))
             start, weight = (np.int64(column[rows[i]]) >> STEP_BITS) * width, bag.weights[i]
             add_to_cell(cells, start, (1.0, weight))
             cells[unsigned(start + 2 + np.int64(bag.targets[i]))] += weight

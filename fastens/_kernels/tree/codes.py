@@ -22,7 +22,7 @@ STEP_BITS = 8
 N_STEPS = 1 << STEP_BITS
 TOP_CODE = N_BINS * N_STEPS - 1
 LARGEST = float(np.finfo(np.float64).max)
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = 256
 _TIE = 2**-13  # A value exactly halfway between two sides goes left, whatever the rounding.
 
 
@@ -78,27 +78,40 @@ def _bin_of(edges: NDArray, sixteenths: NDArray, feature: int, value: float) -> 
 
 
 @inlined
+def _even_step(low: float, high: float, value: float, needs_float64: bool) -> int:
+    """A value's step in a bin of even steps that has these edges."""
+    scale = _steps_a_unit(low, high)
+    value = value if needs_float64 else np.float64(np.float32(value))
+    step = np.ceil(value * scale) - np.ceil(low * scale)  # NaN, in a bin without steps.
+    step = step if step > 0 else 0.0
+    return np.int32(step if step < N_STEPS - 1 else N_STEPS - 1.0)
+
+
+@inlined
+def _listed_step(starts: NDArray, listed: NDArray, number: int, value: float) -> int:
+    """A value's step in a bin that lists its edges. `starts` are those of the feature."""
+    first = starts[unsigned(number)]
+    n_steps = starts[unsigned(number + 1)] - first + 1
+    if n_steps == 1:
+        return 0
+    rank, n_left = 0, n_steps
+    while n_left > 1:
+        half = n_left >> 1
+        rank += half & -np.int64(listed[unsigned(first + rank + half - 1)] < value)
+        n_left -= half
+    # A bin's few steps are spread over the byte, so that its high bits tell them apart.
+    return int(np.ceil(rank * N_STEPS / n_steps))
+
+
+@routine
 def code_of(ruler: Ruler, feature: int, value: float) -> int:
     """The code of a number."""
     value = -LARGEST if value < -LARGEST else value
     number, at = _bin_of(ruler.edges, ruler.sixteenths, feature, value), unsigned(feature)
-    if ruler.even[at]:
-        low = ruler.edges[at, unsigned(max(number - 1, 0))]
-        scale = _steps_a_unit(low, ruler.edges[at, unsigned(number)])
-        value = value if ruler.needs_float64[at] else np.float64(np.float32(value))
-        step = np.ceil(value * scale) - np.ceil(low * scale)  # NaN, in a bin without steps.
-        return number << STEP_BITS | int(min(step, N_STEPS - 1.0) if step > 0 else 0.0)
-    first = ruler.starts[at, unsigned(number)]
-    n_steps = ruler.starts[at, unsigned(number + 1)] - first + 1
-    if n_steps == 1:
-        return number << STEP_BITS
-    rank, n_left = 0, n_steps
-    while n_left > 1:
-        half = n_left >> 1
-        rank += half * (ruler.listed[unsigned(first + rank + half - 1)] < value)
-        n_left -= half
-    # A bin's few steps are spread over the byte, so that its high bits tell them apart.
-    return number << STEP_BITS | int(np.ceil(rank * N_STEPS / n_steps))
+    if not ruler.even[at]:
+        return number << STEP_BITS | _listed_step(ruler.starts[at], ruler.listed, number, value)
+    low, high = ruler.edges[at, unsigned(max(number - 1, 0))], ruler.edges[at, unsigned(number)]
+    return number << STEP_BITS | np.int64(_even_step(low, high, value, ruler.needs_float64[at]))
 
 
 @routine
@@ -119,7 +132,7 @@ def _edge_above(ruler: Ruler, feature: int, code: int) -> float:
     return high if rank == n_steps - 1 else ruler.listed[first + rank]
 
 
-@inlined
+@routine
 def _value_of(ruler: Ruler, feature: int, code: int) -> float:
     """A typical value with this code."""
     at, number, step = unsigned(feature), code >> STEP_BITS, code & (N_STEPS - 1)
@@ -127,7 +140,7 @@ def _value_of(ruler: Ruler, feature: int, code: int) -> float:
     if ruler.even[at]:
         scale = _steps_a_unit(low, high)
         if scale > 0:
-            return (np.ceil(low * scale) + step - 0.5) / scale
+            return min((np.ceil(low * scale) + step - 0.5) / scale, high)
     first = ruler.starts[at, unsigned(number)]
     n_steps = ruler.starts[at, unsigned(number + 1)] - first + 1
     if n_steps > 1:
@@ -146,18 +159,41 @@ def cut_between(ruler: Ruler, feature: int, low: int, high: int, share: float) -
     return min(max(code - (_value_of(ruler, feature, code) > value), low), high - 1)
 
 
+@routine
+def _encode_numbers(ruler: Ruler, feature: int, work: NDArray, codes: NDArray) -> None:
+    """`code_of` for each value in the first row of `work`. In stages, it runs twice as fast."""
+    values, lows, highs, edges, n = work[0], work[1], work[2], ruler.edges[feature], len(codes)
+    for i in range(n):
+        number = _bin_of(ruler.edges, ruler.sixteenths, feature, values[i])
+        codes[i] = number << STEP_BITS
+        lows[i], highs[i] = edges[unsigned(max(number - 1, 0))], edges[unsigned(number)]
+    starts, needs_float64 = ruler.starts[feature], ruler.needs_float64[feature]
+    if ruler.even[feature]:
+        for i in range(n):
+            codes[i] += _even_step(lows[i], highs[i], values[i], needs_float64)
+    elif starts[0] < starts[N_BINS]:
+        for i in range(n):
+            codes[i] += _listed_step(
+                starts, ruler.listed, np.int64(codes[i] >> STEP_BITS), values[i]
+            )
+
+
 def _encode(X: NDArray, ruler: Ruler, n_levels: NDArray, codes: NDArray) -> None:
     """Set `codes[feature, row]`, on blocks of rows that stay cached."""
+    work, block = np.empty((3, _BLOCK_ROWS)), np.empty(_BLOCK_ROWS, np.uint16)
     for start in range(0, len(X), _BLOCK_ROWS):
-        rows = range(unsigned(start), unsigned(min(start + _BLOCK_ROWS, len(X))))
+        n = min(_BLOCK_ROWS, len(X) - start)
         for feature in range(X.shape[1]):
+            for i in range(n):
+                value = np.float64(X[unsigned(start + i), feature])
+                work[0, i] = -LARGEST if value < -LARGEST else value
             if n_levels[feature]:
-                for row in rows:
-                    level = X[row, feature]
-                    codes[feature, row] = int(level) + 1 if 0 <= level < n_levels[feature] else 0
+                for i in range(n):
+                    block[i] = int(work[0, i]) + 1 if 0 <= work[0, i] < n_levels[feature] else 0
             else:
-                for row in rows:
-                    codes[feature, row] = code_of(ruler, feature, np.float64(X[row, feature]))
+                _encode_numbers(ruler, feature, work, block[:n])
+            for i in range(n):
+                codes[feature, unsigned(start + i)] = block[i]
 
 
 @kernel(RULER, reads(int32), reads(uint16), reads(uint16), writes(float64), _nrt=False)
@@ -192,5 +228,7 @@ def encode_thresholds(ruler: Ruler, features: NDArray, thresholds: NDArray) -> N
 
 
 encode = for_each_float(
-    _encode, lambda real: (reads(real, 2, "A"), RULER, reads(int64), writes(uint16, 2, "A"))
+    _encode,
+    lambda real: (reads(real, 2, "A"), RULER, reads(int64), writes(uint16, 2, "A")),
+    allocates=True,
 )

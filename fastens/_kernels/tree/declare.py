@@ -1,6 +1,6 @@
 """How tree kernels are declared: without reference counts, which cost more than a small node.
 
-So none of them allocates.
+So, unless they say otherwise, they do not allocate.
 """
 
 from collections.abc import Callable
@@ -20,11 +20,13 @@ pasted = subroutine(inline="always")
 
 
 def for_each_float(
-    function: Callable[..., Any], signature: Callable[[Any], tuple[Any, ...]]
+    function: Callable[..., Any],
+    signature: Callable[[Any], tuple[Any, ...]],
+    allocates: bool = False,
 ) -> dict[np.dtype, Kernel]:
     """The kernel for each dtype that X may have. Only those in use are ever compiled."""
     return {
-        np.dtype(real.name): kernel(*signature(real), _nrt=False)(function)
+        np.dtype(real.name): kernel(*signature(real), _nrt=allocates)(function)
         for real in (float32, float64)
     }
 

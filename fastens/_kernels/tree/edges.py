@@ -43,12 +43,13 @@ class Found(NamedTuple):
     listed: NDArray[np.float64]
 
 
-def _gather(X: NDArray, rows: NDArray, samples: NDArray) -> None:
-    """`samples[:] = X[rows].T`, reading each row once."""
+def _gather(X: NDArray, rows: NDArray, columns: NDArray, samples: NDArray) -> None:
+    """`samples[:] = X[rows][:, columns].T`, reading each row once."""
     for start in range(0, len(rows), _BLOCK_ROWS):
-        for feature in range(X.shape[1]):
+        for place in range(len(columns)):
+            column = unsigned(columns[place])
             for i in range(unsigned(start), unsigned(min(start + _BLOCK_ROWS, len(rows)))):
-                samples[feature, i] = X[unsigned(rows[i]), feature]
+                samples[place, i] = X[unsigned(rows[i]), column]
 
 
 @routine
@@ -251,7 +252,9 @@ _FOUND = named(
     n_listed=writes(int64, 2),
     listed=writes(float64, 2),
 )
-gather = for_each_float(_gather, lambda real: (reads(real, 2, "A"), reads(int64), writes(real, 2)))
+gather = for_each_float(
+    _gather, lambda real: (reads(real, 2, "A"), reads(int64), reads(int64), writes(real, 2))
+)
 find_edges = for_each_float(
     _find_edges, lambda real: (writes(real, 2), _REQUEST, writes(int64, 2), _FOUND)
 )

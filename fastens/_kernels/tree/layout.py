@@ -102,6 +102,7 @@ POSITION_BITS = 15  # A sort key is a row's code, and then its position in the n
 POSITION = (1 << POSITION_BITS) - 1
 RANK_SORT_ROWS = 80
 SUBTRACT_ROWS = 512
+AHEAD = 24  # So many positions ahead, a loop over a node asks for the codes that it will need.
 COPY_SHRINKS = 8  # Codes are copied once a node has at most this fraction of their rows.
 
 # A node draws each kind of random choice from its own stretch of its stream. The first stretch
@@ -118,7 +119,7 @@ class Table(NamedTuple):
 
 
 class Bag(NamedTuple):
-    """The tree's `n_rows` rows, and then `n_spare` places.
+    """The tree's `n_rows` rows, then `n_spare` places, and then `AHEAD` that are never used.
 
     In a subtree that fits there, each split moves the rows to or fro by its node's `shift`.
     """

@@ -3,8 +3,8 @@
 A batch of rows takes each step together, which hides the latency of the loads; taking each row
 several steps at a time was half as fast. Each row of a batch has a lane in the work array.
 
-`sets` holds the levels of categorical splits. Where it is None, X holds plain numbers and the
-lanes step in vectors. Numba then compiles nothing that handles sets, and the other way round.
+`sets` holds the levels of categorical splits. Where it is None, the lanes step in vectors, and
+Numba compiles nothing that handles sets. Likewise for `columns`, the room for a transposed batch.
 """
 
 import numpy as np
@@ -49,7 +49,6 @@ def _advance(
     stride: int,
     forest: Forest,
     sets: NDArray | None,
-    columns: NDArray | None,
     root: int,
     work: NDArray,
     n: int,
@@ -59,11 +58,11 @@ def _advance(
     nodes, exact, lefts = forest.nodes[root:], forest.exact[root:], forest.lefts[root:]
     ats, offsets, bits = work[_AT], work[_OFFSET], forest.bits
     for _ in range(steps):
-        if columns is not None:
+        if sets is None:
             for lane in range(0, n, ROW_LANES):
                 sizes = np.int32(bits), np.int32(stride)
                 step_down(x, nodes, exact, lefts, ats, offsets, lane, sizes)
-        if sets is not None:
+        else:
             for lane in range(n):
                 at, node = np.int64(ats[lane]), nodes[ats[lane]]
                 value = x[unsigned(np.int64(offsets[lane]) + feature_of(node, bits) * stride)]
@@ -186,7 +185,7 @@ def _add_leaves(
                 _pass_tops(columns, forest.tops[tree][: head.n_tops], work[_AT], n)
             steps, leaves = head.mean_depth - depth, work[_AT]
             while n_open:
-                _advance(batch, stride, forest, sets, columns, head.root, work, n_open, steps)
+                _advance(batch, stride, forest, sets, head.root, work, n_open, steps)
                 if head.mean_depth == head.depth:
                     break
                 n_open = _drop_arrivals(forest, head.root, work, n_open)
@@ -209,6 +208,7 @@ add_leaves = for_each_float(_add_leaves, lambda real: _signature(real, types.non
 add_leaves_with_sets = for_each_float(
     _add_leaves, lambda real: _signature(real, reads(int32), types.none)
 )
-add_leaves_from_codes = kernel(*_signature(uint16, reads(int32), types.none), _nrt=False)(
-    _add_leaves
-)
+add_leaves_from_codes = {
+    has_sets: kernel(*_signature(uint16, sets, types.none), _nrt=False)(_add_leaves)
+    for has_sets, sets in [(False, types.none), (True, reads(int32))]
+}

@@ -120,9 +120,14 @@ def _emit_step_down(
         flag = builder.shl(one, builder.sub(bits, one))
         feature = builder.and_(link, builder.sub(flag, one))
         value = lanes.gather(x, builder.add(lanes.load(rows, start), builder.mul(feature, stride)))
-        rounded = builder.fptrunc(value, threshold.type)
+        if kinds[0].dtype == types.uint16:
+            value = builder.sitofp(builder.zext(value, at.type), threshold.type)
+            rounded, missing = value, builder.fcmp_ordered("==", value, value.type(None))
+        else:
+            rounded = builder.fptrunc(value, threshold.type)
+            missing = builder.fcmp_unordered("uno", rounded, rounded)
         flagged = builder.icmp_unsigned("!=", builder.and_(link, flag), at.type(None))
-        missing_right = builder.and_(builder.fcmp_unordered("uno", rounded, rounded), flagged)
+        missing_right = builder.and_(missing, flagged)
         child = builder.add(builder.lshr(link, bits), builder.zext(missing_right, at.type))
 
         def go_right(where: Any) -> None:
@@ -160,7 +165,7 @@ def step_down(
     for lane in range(start, start + ROW_LANES):
         at = int(ats[lane])
         value = x[rows[lane] + feature_of(nodes[at], bits) * stride]
-        right = goes_right(value, False, nodes[at], at, exact, np.empty(0), bits)
+        right = goes_right(value, x.itemsize == 2, nodes[at], at, exact, np.empty(0), bits)
         ats[lane] = left_of(nodes[at], at, lefts, bits) + right
 
 

@@ -7,11 +7,13 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import subroutine
+from fastens._kernels.prefetch import prefetch
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
 from fastens._kernels.tree.columns import View, cell_of, column_of, ends_run, is_constant
 from fastens._kernels.tree.declare import inlined, routine
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
+    AHEAD,
     CELL,
     GROUP,
     HISTOGRAM,
@@ -104,14 +106,18 @@ def _fill_group(cells: NDArray, table: Table, bag: Bag, group: NDArray, node: An
     column2, start2 = column_of(table, node, f2), _histogram_start(slot, n_features, f2, p2)
     column3, start3 = column_of(table, node, f3), _histogram_start(slot, n_features, f3, p3)
     for i in range(unsigned(node.start), unsigned(node.stop)):
-        row, weight = bag.rows[i], bag.weights[i]
+        row, weight, later = bag.rows[i], bag.weights[i], np.int64(bag.rows[i + unsigned(AHEAD)])
+        prefetch(column0, later)
         terms = 1.0, weight, weight * (bag.targets[i] - centre), 0.0
         add_to_cell(cells, start0 + (np.int64(column0[row]) >> STEP_BITS) * CELL, terms)
         if n > 1:
+            prefetch(column1, later)
             add_to_cell(cells, start1 + (np.int64(column1[row]) >> STEP_BITS) * CELL, terms)
         if n > 2:
+            prefetch(column2, later)
             add_to_cell(cells, start2 + (np.int64(column2[row]) >> STEP_BITS) * CELL, terms)
         if n > 3:
+            prefetch(column3, later)
             add_to_cell(cells, start3 + (np.int64(column3[row]) >> STEP_BITS) * CELL, terms)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastens._kernels.random import random_below, random_unit
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE, Ruler, cut_between
 from fastens._kernels.tree.columns import View, column_of, is_constant, sort_rows, zoom
-from fastens._kernels.tree.declare import pasted, routine
+from fastens._kernels.tree.declare import inlined, pasted, routine
 from fastens._kernels.tree.judge import (
     BASE,
     Judge,
@@ -85,12 +85,20 @@ def _try_rows(
 
 
 @routine
-def _stands_out(sums: Any, start: int, settings: Any, node: Any, judge: Judge, cell: int) -> bool:
-    """Whether one cell differs so much from the rest that the best cut may well be inside it."""
+def _outstanding(
+    sums: Any, start: int, settings: Any, node: Any, judge: Judge, low: int, high: int
+) -> int:
+    """Whichever of the two cells beside the node's cut may well hold a better one, or else 0.
+
+    Such a cell differs so much from the rest that splitting it off alone would gain about as much.
+    """
     lenient = Judge(0.0, np.inf, -np.inf, np.inf, 0.0, judge.trust, judge.base)
-    alone = gain_of(sweep_cells(sums, start, settings, node, lenient, cell, cell + 1)) - judge.base
+    best = 0
+    for cell in low, high:
+        best = max(best, sweep_cells(sums, start, settings, node, lenient, cell, cell + 1))
     chance = node.impurity / (node.stop - node.start)
-    return bool(alone > max((node.gain - judge.base) / 2, _BEYOND_CHANCE * chance))
+    least = max((node.gain - judge.base) / 2, _BEYOND_CHANCE * chance)
+    return position_of(best) if gain_of(best) - judge.base > least else 0
 
 
 @routine
@@ -143,7 +151,7 @@ def _try_cells(
     stands out. Returns whether the feature varies.
     """
     cells, width, judge = sums.cells, cell_width(sums), candidate.judge
-    view, may_zoom = View(np.int64(STEP_BITS), np.int64(0), n_bins), has_steps
+    view = View(np.int64(STEP_BITS), np.int64(0), n_bins)
     while True:
         if start < 0:
             start = fill(sums, candidate.column, candidate.rows, bag, settings, node, view)
@@ -155,20 +163,15 @@ def _try_cells(
         while cells[unsigned(start + highest * width)] == 0:
             highest -= 1
         low, high = ends = lowest, highest
-        if not (may_zoom and highest - lowest < _ZOOM_BINS):
+        if not (has_steps and view.shift == STEP_BITS and highest - lowest < _ZOOM_BINS):
             feature = candidate.feature
             low, high = _sweep_histogram(sums, start, settings, node, judge, feature, view, ends)
-            may_zoom = (
-                may_zoom
-                and 0 < high - low < _ZOOM_BINS
-                and (
-                    _stands_out(sums, start, settings, node, judge, low)
-                    or _stands_out(sums, start, settings, node, judge, high)
-                )
-            )
-            if not may_zoom:
+            if has_steps and low and view.shift:
+                low = high = _outstanding(sums, start, settings, node, judge, low, high)
+            if not (has_steps and low and view.shift):
                 return bool(cells[start] > 0 or lowest < highest)
-        view, start, may_zoom = zoom(low << STEP_BITS, ((high + 1) << STEP_BITS) - 1), -1, False
+        low, high = (low + view.offset) << view.shift, (high + view.offset + 1) << view.shift
+        view, start = zoom(min(low, TOP_CODE), min(high - 1, TOP_CODE)), -1
 
 
 @pasted
@@ -238,7 +241,7 @@ def _put_back(undrawn: NDArray, n_drawn: int) -> None:
         undrawn[place] = place
 
 
-@pasted
+@inlined
 def find_split(
     table: Table,
     bag: Bag,

@@ -47,7 +47,7 @@ def goes_right(
     rounded = np.float32(value)
     missing = value == 0 if coded else value != value
     right = rounded > threshold
-    if not (rounded < threshold) | right | missing:  # Seldom, unless the split is categorical.
+    if not abs(rounded - threshold) > 0 and not missing:  # Seldom, unless it is categorical.
         if threshold == threshold:
             right = value > exact[unsigned(at)]
         else:

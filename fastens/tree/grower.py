@@ -120,7 +120,7 @@ def _fill(
         raise ValueError("a tree needs at least one row of positive weight")
     if peak > MAX_TREE_TARGET:
         raise ValueError(f"y must be at most {MAX_TREE_TARGET:g} in magnitude, got {peak:g}")
-    return n, total, peak, whole
+    return int(n), total, peak, whole
 
 
 def bin_for_growing(

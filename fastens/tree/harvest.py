@@ -60,7 +60,7 @@ def harvest(grown: Grown, bins: Bins, rules: Rules, whole: bool, peak: float, un
             values, variances = values * unit, leaves["variance"] * unit * unit
         variances = variances.astype(np.float32 if 1e-10 < peak < 1e18 else np.float64)
     elif rules.is_constrained:
-        weights, values = _bounded_class_weights(leaves["weight"], leaves["mean"])
+        weights, values = _bounded_class_weights(leaves["weight"], leaves["average"])
         pure = np.full_like(pure, -1)
     else:
         values = (values.round() if whole else values).astype(weights.dtype)

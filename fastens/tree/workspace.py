@@ -64,7 +64,7 @@ class Workspace:
             pending=np.zeros(n_leaves + 2 if rules.best_first else _STACK, layout.NODE),
         )
         self._root = np.zeros(1, layout.NODE)
-        _fill(self._root, copy=-1, stride=self._n_rows, lowest=-np.inf, highest=np.inf)
+        _fill(self._root, copy_at=-1, stride=self._n_rows, lowest=-np.inf, highest=np.inf)
 
     def grow(
         self, targets: Any, n: int, weight: float, unit: float, seed: int, leaves: Any
@@ -203,7 +203,7 @@ def _sort_below(rules: Rules, bins: Bins) -> int:
     """The node size below which sorting the rows costs less than sweeping a histogram."""
     if rules.random:
         return 2**62  # No node of an extra tree fills a histogram.
-    rows_per_bin = 0.5 if rules.scalar else 0.5 + rules.n_channels / rules.n_outputs / 4
+    rows_per_bin = 0.5 if rules.scalar else 0.5 + rules.n_channels / rules.n_outputs / 10
     mean_bins = np.maximum(bins.n_bins, np.minimum(bins.n_levels, N_BINS)).mean()
     return min(int(rows_per_bin * mean_bins) + 4, layout.POSITION)
 

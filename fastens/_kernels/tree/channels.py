@@ -6,6 +6,7 @@ import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
+from fastens._kernels.jit import subroutine
 from fastens._kernels.prefetch import prefetch
 from fastens._kernels.random import random_unit
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
@@ -141,53 +142,73 @@ def _start_sweep(channels: NDArray, entropy: bool, scale: float) -> float:
     for channel in range(channels.shape[1]):
         total = channels[TOTAL, channel] * scale
         channels[LEFT, channel] = 0.0
-        channels[TERM, channel] = term = x_log_x(total) if entropy else total * total
-        whole += term
+        channels[TERM, channel] = x_log_x(total) if entropy else total
+        whole += channels[TERM, channel] if entropy else total * total
     return whole
 
 
 @routine
-def _move_entropy(channels: NDArray, channel: Any, left: float, total: float) -> float:
-    old = channels[TERM, channel]
-    channels[TERM, channel] = new = x_log_x(left) + x_log_x(total - left)
+def _move_entropy(channels: NDArray, channel: Any, amount: float, scale: float) -> float:
+    """Move an amount of one channel left. Returns the change in both sides' sum of p log p."""
+    if amount == 0:
+        return 0.0
+    channels[LEFT, channel] = left = channels[LEFT, channel] + amount * scale
+    old, right = channels[TERM, channel], channels[TOTAL, channel] * scale - left
+    channels[TERM, channel] = new = x_log_x(left) + x_log_x(right)
     return new - old
 
 
-@inlined
-def _move_left(channels: NDArray, entropy: bool, scale: float, channel: Any, amount: float) -> Any:
-    """The changes in sum(left²) and sum(left * total), or in both sides' sum of p log p."""
-    amount *= scale
-    before, total = channels[LEFT, channel], channels[TOTAL, channel] * scale
-    channels[LEFT, channel] = after = before + amount
-    if not entropy:
-        return amount * (before + after), amount * total
-    return _move_entropy(channels, channel, after, total) if amount != 0 else 0.0, 0.0
+@routine
+def _entropy_gain(n_outputs: int, share: float, change: float) -> float:
+    return max(change - n_outputs * (x_log_x(share) + x_log_x(1 - share)), 0.0)
 
 
 @inlined
-def _gain(settings: Any, share: float, own: float, cross: float, whole: float) -> float:
-    if settings.entropy:
-        return max(own - settings.n_outputs * (x_log_x(share) + x_log_x(1 - share)), 0.0)
-    return max(own + share * (share * whole - 2 * cross), 0.0) / max(share * (1 - share), 1e-9)
+def _move_squares(lefts: NDArray, totals: NDArray, channel: Any, amount: float) -> Any:
+    """Move a share of one channel left. Returns the changes in sum(left²) and sum(left * total)."""
+    before = lefts[channel]
+    lefts[channel] = after = before + amount
+    return amount * (before + after), amount * totals[channel]
+
+
+@inlined
+def _squares_gain(share: float, squares: float) -> float:
+    """The fall in Gini impurity or variance, from the sum of (left - share * total)²."""
+    return max(squares, 0.0) / max(share * (1 - share), 1e-9)
+
+
+@subroutine(_nrt=False, forceinline=True, fastmath={"contract"})
+def _move_cell(cells: NDArray, first: int, channels: NDArray, scale: float, share: float) -> float:
+    """Move a cell's channels left. Returns the sum of (left - share * total)²."""
+    lefts, totals, squares = channels[LEFT], channels[TERM], 0.0
+    for channel in range(len(lefts)):
+        lefts[channel] = left = lefts[channel] + cells[unsigned(first + channel)] * scale
+        excess = left - share * totals[channel]
+        squares += excess * excess
+    return squares
 
 
 def sweep_cells(
     sums: ChannelSums, start: int, settings: Any, node: Any, judge: Judge, first: int, stop: int
 ) -> int:
     cells, channels, scale, entropy = sums.cells, sums.channels, 1 / node.weight, settings.entropy
-    best, whole, n_channels = 0, _start_sweep(channels, entropy, scale), channels.shape[1]
-    n_left = weight = own = cross = 0.0
+    best, n_channels = 0, channels.shape[1]
+    n_left = weight = change = 0.0
+    _start_sweep(channels, entropy, scale)
     for number in range(first, stop):
         cell = number * (2 + n_channels)
         if cells[unsigned(cell)] == 0:
             continue
         n_left += cells[unsigned(cell)]
         weight += cells[unsigned(cell + 1)]
-        for channel in range(n_channels):
-            amount = cells[unsigned(cell + 2 + channel)]
-            more_own, more_cross = _move_left(channels, entropy, scale, unsigned(channel), amount)
-            own, cross = own + more_own, cross + more_cross
-        gain = _gain(settings, weight * scale, own, cross, whole)
+        share = weight * scale
+        if entropy:
+            for channel in range(n_channels):
+                amount = cells[unsigned(cell + 2 + channel)]
+                change += _move_entropy(channels, unsigned(channel), amount, scale)
+            gain = _entropy_gain(settings.n_outputs, share, change)
+        else:
+            gain = _squares_gain(share, _move_cell(cells, cell + 2, channels, scale, share))
         best = max(best, merit_of(judge, n_left, weight, 0.0, gain, number))
     return best
 
@@ -204,16 +225,28 @@ def sweep_rows(
 ) -> int:
     channels, scale, entropy, start = sums.channels, 1 / node.weight, settings.entropy, node.start
     best, whole, n_outputs = 0, _start_sweep(channels, entropy, scale), settings.n_outputs
+    lefts, totals, usual = channels[LEFT], channels[TERM], n_outputs == 1 and not entropy
     n_left = weight = own = cross = 0.0
-    for j in range(first, stop):
+    for j in range(first, stop if usual else first):  # One output under Gini has its own loop.
         i = unsigned(start + (order[unsigned(j)] & POSITION))
-        n_left += 1.0
-        weight += bag.weights[i]
+        n_left, weight, amount = n_left + 1.0, weight + bag.weights[i], bag.weights[i] * scale
+        changes = _move_squares(lefts, totals, unsigned(np.int64(bag.targets[i])), amount)
+        own, cross, share = own + changes[0], cross + changes[1], weight * scale
+        gain = _squares_gain(share, own + share * (share * whole - 2 * cross))
+        best = max(best, merit_of(judge, n_left, weight, 0.0, gain, j) & ends_run(order, j))
+    for j in range(first, first if usual else stop):
+        i = unsigned(start + (order[unsigned(j)] & POSITION))
+        n_left, weight = n_left + 1.0, weight + bag.weights[i]
         for output in range(n_outputs):
             channel, amount = _entry(sums, bag, settings, i, output)
-            more_own, more_cross = _move_left(channels, entropy, scale, channel, amount)
-            own, cross = own + more_own, cross + more_cross
-        gain = _gain(settings, weight * scale, own, cross, whole)
+            if entropy:
+                own += _move_entropy(channels, channel, amount, scale)
+            else:
+                changes = _move_squares(lefts, totals, channel, amount * scale)
+                own, cross = own + changes[0], cross + changes[1]
+        share = weight * scale
+        squares = own + share * (share * whole - 2 * cross)
+        gain = _entropy_gain(n_outputs, share, own) if entropy else _squares_gain(share, squares)
         best = max(best, merit_of(judge, n_left, weight, 0.0, gain, j) & ends_run(order, j))
     return best
 
@@ -229,12 +262,15 @@ def score_cut(
     skip: int,
 ) -> int:
     """The cut is made into a histogram's first cell, which holds the rows on the left."""
-    cells, n_left, weight = sums.cells, 0, 0.0
+    cells, n_outputs, n_left, weight = sums.cells, settings.n_outputs, 0, 0.0
     for channel in range(2, 2 + settings.n_channels):
         cells[channel] = 0.0
     for i in range(unsigned(node.start), unsigned(node.stop)):
         left = (np.int64(codes[i]) - skip) & TOP_CODE <= cut - skip
         n_left, weight = n_left + left, weight + left * bag.weights[i]
+        if n_outputs == 1:
+            cells[unsigned(2 + np.int64(bag.targets[i]))] += left * bag.weights[i]
+            continue
         for output in range(settings.n_outputs):
             channel, amount = _entry(sums, bag, settings, i, output)
             cells[unsigned(2) + channel] += left * amount

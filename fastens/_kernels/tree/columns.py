@@ -26,9 +26,9 @@ class View(NamedTuple):
 @pasted
 def column_of(table: Table, node: Any, feature: int) -> NDArray:
     """The codes that the node's rows index."""
-    if node.copy < 0:
+    if node.copy_at < 0:
         return table.codes[feature]
-    return table.copies[node.copy + feature * node.stride :]
+    return table.copies[node.copy_at + feature * node.stride :]
 
 
 @pasted
@@ -55,21 +55,22 @@ def cell_of(code: int, view: View) -> int:
 
 @routine
 def _count_sort(keys: NDArray, n: int, tally: NDArray, order: NDArray) -> int:
-    low, high = TOP_CODE, N_STEPS
+    low, high = np.int32(TOP_CODE), np.int32(N_STEPS)  # In 32 bits, the loop vectorises.
     for j in range(n):
-        code = np.int64(keys[j]) >> POSITION_BITS
-        low, high = min(low, (code - 1) & TOP_CODE), max(high, code)
-    view = zoom(min(low + 1, high), high)
+        code = np.int32(keys[j] >> POSITION_BITS)
+        low, high = min(low, code if code else np.int32(TOP_CODE)), max(high, code)
+    view = zoom(np.int64(min(low, high)), np.int64(high))
     for cell in range(view.n_cells):
         tally[cell] = 0
+    shift, offset = view.shift + POSITION_BITS, view.offset
     for j in range(n):
-        tally[unsigned(cell_of(keys[j] >> POSITION_BITS, view))] += 1
+        tally[unsigned(max((keys[j] >> shift) - offset, 0))] += 1
     below = 0
     for cell in range(view.n_cells):
         tally[cell], below = below, below + tally[cell]
     ignored = (1 << view.shift) - 1
     for j in range(n):
-        bucket = unsigned(cell_of(keys[j] >> POSITION_BITS, view))
+        bucket = unsigned(max((keys[j] >> shift) - offset, 0))
         order[tally[bucket]] = keys[j] & ~(ignored << POSITION_BITS)
         tally[bucket] += 1
     return ignored

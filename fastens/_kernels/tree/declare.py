@@ -40,7 +40,10 @@ def compiled_as(emitter: Callable[..., Any]) -> Callable[[Callable[..., Any]], A
 
 
 def record(**fields: type) -> np.dtype:
-    """The dtype of a record that Python and kernels both read and write by field name."""
+    """The dtype of a record that Python and kernels both read and write by field name.
+
+    Uncompiled, a field is hidden by any method of an array that has its name, such as `mean`.
+    """
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 

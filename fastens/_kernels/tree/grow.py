@@ -57,7 +57,7 @@ def _copy_codes(table: Table, rows: NDArray, copies: NDArray, settings: Any, nod
     start, n, n_features = unsigned(node.start), node.stop - node.start, len(table.codes)
     if n * COPY_SHRINKS > node.stride or node.stride * n_features < _CACHE_CODES:
         return
-    at = 0 if node.copy < 0 else node.copy + node.stride * n_features
+    at = 0 if node.copy_at < 0 else node.copy_at + node.stride * n_features
     n_levels = min(settings.max_depth - node.depth, math.log2(n / settings.min_leaf))
     if n_levels * settings.max_features <= 1.25 * n_features or at + n * n_features > len(copies):
         return
@@ -67,7 +67,7 @@ def _copy_codes(table: Table, rows: NDArray, copies: NDArray, settings: Any, nod
             copy[j] = column[rows[start + unsigned(j)]]
     for j in range(n):
         rows[start + unsigned(j)] = j
-    node.copy, node.stride = at, n
+    node.copy_at, node.stride = at, n
 
 
 @routine

@@ -45,36 +45,38 @@ def summarise(sums: ScalarSums, bag: Bag, settings: Any, node: Any) -> None:
     centre = bag.targets[node.start]  # Centring on a row makes a pure node's variance exactly 0.
     weight, total, squares = moments(bag.weights, bag.targets, node.start, node.stop, centre)
     shift = total / weight
-    node.weight, node.origin, node.mean = weight, centre, shift
+    node.weight, node.origin, node.average = weight, centre, shift
     node.impurity = max(squares / weight - shift * shift, squares / weight * 1e-16)
+    if settings.entropy and squares > 0:
+        node.impurity = max(-x_log_x(centre + shift) - x_log_x(1 - centre - shift), 1e-300)
 
 
 def describe_leaf(sums: ScalarSums, settings: Any, node: Any, leaf: Any, values: NDArray) -> None:
-    leaf.mean = min(max(node.origin + node.mean, node.lowest), node.highest)
+    leaf.average = min(max(node.origin + node.average, node.lowest), node.highest)
     if not settings.classifies:
-        values[0] = leaf.mean
+        values[0] = leaf.average
     elif node.impurity == 0:
         leaf.pure = int(node.origin)
     else:
-        total = node.mean * node.weight
+        total = node.average * node.weight
         values[0] = max(node.weight * (1 - node.origin) - total, 0.0)
         values[1] = max(node.weight * node.origin + total, 0.0)
 
 
 @routine
-def _entropy_gain(share: float, excess: float, rate: float) -> float:
-    """For two classes, of which the second has this `rate` in the node."""
+def _entropy_gain(share: float, excess: float, node: Any) -> float:
+    rate = node.origin + node.average  # Of the second class.
     left = share * rate + excess
     sides = x_log_x(left) + x_log_x(share - left) + x_log_x(rate - left)
     sides += x_log_x(1 - share - rate + left) - x_log_x(share) - x_log_x(1 - share)
-    return max(sides - x_log_x(rate) - x_log_x(1 - rate), 0.0)
+    return max(sides + node.impurity, 0.0)
 
 
 @inlined
-def _gain(entropy: bool, share: float, excess: float, rate: float) -> float:
+def _gain(entropy: bool, share: float, excess: float, node: Any) -> float:
     """The fall in impurity when `share` of the weight, and `excess` over its due, goes left."""
     if entropy:
-        return _entropy_gain(share, excess, rate)
+        return _entropy_gain(share, excess, node)
     return excess * excess / max(share * (1 - share), 1e-15)
 
 
@@ -125,7 +127,7 @@ def lacks_histograms(sums: ScalarSums, node: Any) -> bool:
     precise = node.weight > node.noise_weight and node.weight * node.impurity > node.noise_spread
     if node.slot >= 0 and node.depth > 0 and precise:
         return False
-    node.centre = node.origin + node.mean
+    node.centre = node.origin + node.average
     node.noise_weight = node.weight * 1e-4
     node.noise_spread = node.weight * node.impurity * 1e-8
     return True
@@ -182,8 +184,8 @@ def cell_width(sums: ScalarSums) -> int:
 def sweep_cells(
     sums: ScalarSums, start: int, settings: Any, node: Any, judge: Judge, first: int, stop: int
 ) -> int:
-    cells, scale, mean = sums.cells, 1 / node.weight, node.origin - node.centre + node.mean
-    best, entropy, rate = 0, settings.entropy, node.origin + node.mean
+    cells, scale, mean = sums.cells, 1 / node.weight, node.origin - node.centre + node.average
+    best, entropy = 0, settings.entropy
     n_left = weight = amount = 0.0
     for number in range(first, stop):
         cell = unsigned(start + number * CELL)
@@ -191,7 +193,7 @@ def sweep_cells(
         weight += cells[cell + unsigned(1)]
         amount += cells[cell + unsigned(2)]
         excess = (amount - weight * mean) * scale
-        gain = _gain(entropy, weight * scale, excess, rate)
+        gain = _gain(entropy, weight * scale, excess, node)
         best = max(best, merit_of(judge, n_left, weight, excess, gain, number))
     return best
 
@@ -206,7 +208,7 @@ def sweep_rows(
     first: int,
     stop: int,
 ) -> int:
-    scale, origin, mean, start = 1 / node.weight, node.origin, node.mean, node.start
+    scale, origin, mean, start = 1 / node.weight, node.origin, node.average, node.start
     best, entropy = 0, settings.entropy
     n_left = weight = amount = 0.0
     for j in range(first, stop):
@@ -214,7 +216,7 @@ def sweep_rows(
         n_left += 1.0
         weight += bag.weights[i]
         amount += bag.weights[i] * (bag.targets[i] - origin - mean)
-        gain = _gain(entropy, weight * scale, amount * scale, origin + mean)
+        gain = _gain(entropy, weight * scale, amount * scale, node)
         best = max(best, merit_of(judge, n_left, weight, amount, gain, j) & ends_run(order, j))
     return best
 
@@ -224,7 +226,7 @@ def _left_sums(
     codes: NDArray, weights: NDArray, targets: NDArray, node: Any, cut: int, skip: int
 ) -> Any:
     n_left = weight = amount = 0.0
-    origin, mean, last, skipped = node.origin, node.mean, np.int32(cut - skip), np.int32(skip)
+    origin, mean, last, skipped = node.origin, node.average, np.int32(cut - skip), np.int32(skip)
     for i in range(unsigned(node.start), unsigned(node.stop)):
         left = np.float64(np.int32((np.int32(codes[i]) - skipped) & TOP_CODE) <= last)
         n_left += left
@@ -245,12 +247,12 @@ def score_cut(
 ) -> int:
     n_left, weight, amount = _left_sums(codes, bag.weights, bag.targets, node, cut, skip)
     scale = 1 / node.weight
-    gain = _gain(settings.entropy, weight * scale, amount * scale, node.origin + node.mean)
+    gain = _gain(settings.entropy, weight * scale, amount * scale, node)
     return merit_of(judge, n_left, weight, amount, gain, np.int64(0))
 
 
 def one_number(sums: ScalarSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:
-    return bag.targets, node.origin + node.mean
+    return bag.targets, node.origin + node.average
 
 
 ROUTINES = (

@@ -12,6 +12,7 @@ from fastens._threads.forks import cached_property
 from fastens._threads.pool import thread_count
 from fastens.tree.bins import Binned, Bins
 from fastens.tree.packed import PackedTrees, Payout
+from fastens.tree.replay import MAX_SPLITS, MIN_ROWS, Replay
 from fastens.tree.structure import Tree
 
 _THREAD_VISITS = 2**17  # Rows x trees that pay for starting a thread.
@@ -101,7 +102,10 @@ class TreeEnsemble:
             out += self.base
         if wanted is not None and wanted.shape != (len(self.trees), len(out)):
             raise ValueError(f"wanted must be trees x rows, got shape {wanted.shape}")
-        if self.trees:
+        many = len(out) >= MIN_ROWS and wanted is None and not isinstance(X, Binned)
+        if self.trees and many and self._replay and X.shape[1] >= self._replay.n_features:
+            self._replay.add(X, out)
+        elif self.trees:
             self._packed_for(X).add(X, out, wanted)
         return out
 
@@ -192,6 +196,15 @@ class TreeEnsemble:
     @cached_property
     def _for_values(self) -> PackedTrees:
         return self._pack(None)
+
+    @cached_property
+    def _replay(self) -> Replay | None:
+        if max(len(tree.features) for tree in self.trees) > MAX_SPLITS:
+            return None
+        _ = self._for_values  # Packing refuses trees that are inconsistent.
+        indices = range(len(self.trees))
+        features = np.concatenate([self.split_features(index) for index in indices])
+        return Replay.of(self.trees, features, [*map(self._payout, indices)])
 
     def _pack(self, bins: Bins | None) -> PackedTrees:
         indices = range(len(self.trees))

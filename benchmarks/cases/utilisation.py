@@ -1,12 +1,13 @@
 """How much of a cluster nested work keeps busy. Members sleep, so two cores can host 64 threads."""
 
 import time
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from benchmarks.case import Gauge
 from fastens import BaggingRegressor, StackingRegressor, cross_validate, use_dask
+from fastens._engine.cluster.pending import BATCHES_A_THREAD, Pending
 from fastens.evaluation.search import PurgedSearchCV
 from tests.clusters import loopback_client
 from tests.samples import fixed_spans, planted
@@ -76,13 +77,22 @@ def measured():
         return figures | {"task": seconds_a_task(client)}
 
 
-def forecast(member_seconds, n_workers=1000, n_members=10_000):
+def count_tasks(n_members, member_seconds, n_workers):
+    """The batches that the engine would deal. The first go out before any member is timed."""
+    pending, n_tasks = Pending(n_members), 0
+    while pending:
+        if n_tasks == BATCHES_A_THREAD * n_workers:
+            pending.record(1, member_seconds)
+        pending.take(pending.batch_size(n_workers))
+        n_tasks += 1
+    return n_tasks
+
+
+def forecast(n_members, member_seconds, n_workers=1000):
     """The cost model of docs/clusters.md for small data and models, as a speed-up."""
-    members_a_task = max(1, min(1 / member_seconds, n_members / (2 * n_workers)))
-    dealing = measured()["task"] * n_members / members_a_task
-    return (
-        n_members * member_seconds / max(np.ceil(n_members / n_workers) * member_seconds, dealing)
-    )
+    dealing = measured()["task"] * count_tasks(n_members, member_seconds, n_workers)
+    fitting = np.ceil(n_members / n_workers) * member_seconds
+    return n_members * member_seconds / max(fitting, dealing)
 
 
 CASES = [
@@ -107,13 +117,13 @@ CASES = [
     ),
     *(
         Gauge(
-            f"cluster-forecast-1000-{seconds}s",
-            "Forecast, not a measurement: speed-up of 1,000 workers on 10,000 small members of "
-            f"{seconds} s",
-            lambda seconds=seconds: forecast(seconds),
+            f"cluster-forecast-1000-{n_members}x{seconds}s",
+            "Forecast, not a measurement: speed-up of 1,000 workers on "
+            f"{n_members:,} small members of {seconds} s",
+            partial(forecast, n_members, seconds),
             "x",
             threads=2,
         )
-        for seconds in (1, 10)
+        for n_members, seconds in [(10_000, 1), (100_000, 1), (10_000, 10)]
     ),
 ]

@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 from fastens import BaggingRegressor, StackingRegressor, cross_val_predict, use_dask
 from fastens._data.dataset import Dataset
 from fastens._engine.cluster.loans import Demand, share_out
+from fastens._engine.cluster.pending import Pending
 from fastens._engine.runner import run
 from fastens._threads.pool import thread_budget
 from tests.clusters import loopback_client, wait_until
@@ -66,6 +67,14 @@ def test_spare_threads_are_lent_once_each_evenly_and_stay_put(spare, wanted):
         )
     again = share_out(spare, demands, loans)
     assert {k: sorted(v) for k, v in again.items()} == {k: sorted(v) for k, v in loans.items()}
+
+
+@pytest.mark.parametrize(("n_threads", "size"), [(2, 4), (1000, 40), (10_000, 5)])
+def test_batches_lengthen_with_the_cluster_but_leave_work_for_every_thread(n_threads, size):
+    pending = Pending(100_000)
+    assert pending.batch_size(n_threads) == 1
+    pending.record(2, 0.5)
+    assert pending.batch_size(n_threads) == size
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +146,24 @@ def test_results_that_cannot_be_pickled_are_made_at_home(eight_threads):
 
     with use_dask(eight_threads):
         assert run(count_locks, NOTHING, [0]) == [12]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_failures", "borrows"), [(1, True), (1000, False)])
+def test_a_failed_handshake_is_tried_again_or_leaves_the_work_at_home(
+    eight_threads, n_failures, borrows
+):
+    def threads_used(*_):
+        from unittest import mock
+
+        from distributed import get_client
+
+        outcomes = [AssertionError] * n_failures + [get_client()]
+        with mock.patch("fastens._engine.cluster.nested.get_client", side_effect=outcomes):
+            return len(set(nest(napping(lambda _: threading.get_native_id()), [20])))
+
+    with use_dask(eight_threads):
+        assert (run(threads_used, NOTHING, [0])[0] > 1) == borrows
 
 
 @pytest.mark.slow

@@ -9,12 +9,10 @@ from typing import Any
 from fastens._engine.cluster.batches import run_batch
 from fastens._engine.cluster.loans import Demand, HomeLoan, share_out
 from fastens._engine.cluster.parcel import unpack
-from fastens._engine.cluster.pending import Pending
+from fastens._engine.cluster.pending import BATCHES_A_THREAD, Pending
 from fastens._engine.cluster.tasks import Tasks
 from fastens._threads.isolation import Caught
 
-# A second batch waits at each thread, so that none idles during a round trip.
-BATCHES_A_THREAD = 2
 # How often nested runs' demands are read: when there are threads to lend, and when there are none.
 LENDING_SECONDS = 0.04
 BUSY_SECONDS = 0.5
@@ -78,7 +76,7 @@ class Dealer:
             depth = BATCHES_A_THREAD if len(self._pending) > n_threads else 1
             if self._load[worker] >= depth * threads[worker]:
                 return
-            self._submit(self._pending.batch_size(BATCHES_A_THREAD * n_threads), worker)
+            self._submit(self._pending.batch_size(n_threads), worker)
 
     def _submit(self, size: int, worker: str) -> None:
         if self._pending.first >= self._part_stop:

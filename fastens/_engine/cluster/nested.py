@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 import sklearn
-from distributed import get_client, get_worker
+from distributed import Client, get_client, get_worker
 from distributed.worker import thread_state
 
 from fastens._data.dataset import Dataset
@@ -27,6 +27,7 @@ from fastens._engine.cluster.pending import Pending
 from fastens._engine.cluster.tasks import Tasks
 from fastens._engine.footprint import bytes_a_row
 from fastens._engine.shipping import ship, shipped_once
+from fastens._threads.forks import lock_that_forks_wait_for
 from fastens._threads.isolation import one_native_thread, warn_once_each
 from fastens._threads.pool import raise_if_cancelled, thread_budget
 
@@ -34,6 +35,9 @@ from fastens._threads.pool import raise_if_cancelled, thread_budget
 START_SECONDS = 0.2
 BYTES_A_SECOND = 2e8
 LONGEST_PAUSE_SECONDS = 1.0  # Between two requests for threads.
+CONNECTION_TRIES = 5
+
+_connecting = lock_that_forks_wait_for()
 
 
 @shipped_once()
@@ -118,10 +122,20 @@ def _gets_threads(loan: Loan, home: _Home, worthwhile_seconds: float) -> bool:
     return False
 
 
+def _workers_client() -> Client:
+    """This worker's client. Without the lock, threads that ask at once would each open one."""
+    with _connecting:
+        for _ in range(CONNECTION_TRIES):
+            # Dask's handshake fails an assertion if other news arrives with the greeting.
+            with suppress(AssertionError, OSError):
+                return get_client()
+    raise ConnectionError("the worker cannot open a client")
+
+
 def _spread(loan: Loan, home: _Home, context: Any, X: Any, n_bytes: int, unit: str) -> None:
     context = Parcel(context, len(pack(context)))
+    client, address = _workers_client(), get_worker().address
     loan.step_aside()
-    client, address = get_client(), get_worker().address
 
     def sources() -> Iterator[tuple[int, Any]]:
         sent = (

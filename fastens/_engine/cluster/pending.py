@@ -6,6 +6,10 @@ import time
 
 # Long enough to hide a task's few milliseconds of overhead, short enough to lose or cancel.
 BATCH_SECONDS = 1.0
+# The scheduler handles one task at a time, so batches grow with the cluster by this much a thread.
+BATCH_SECONDS_A_THREAD = 0.01
+# A second batch waits at each thread, so that none idles during a round trip.
+BATCHES_A_THREAD = 2
 
 
 class Pending:
@@ -16,6 +20,7 @@ class Pending:
         self._lock = threading.Lock()
         self._started = time.monotonic()
         self._n_timed, self._seconds = 0, 0.0
+        self._batch_seconds = BATCH_SECONDS
 
     def __len__(self) -> int:
         return self.n_items - self.first
@@ -41,10 +46,11 @@ class Pending:
         """Until the first one has finished, all that is known is that it takes at least this."""
         return max(1e-9, self._seconds / self._n_timed if self._n_timed else self.age())
 
-    def batch_size(self, n_batches: int) -> int:
-        """Items for one task: about a second's work, but few enough to leave `n_batches`."""
-        timely = int(BATCH_SECONDS / self.seconds_an_item()) if self._n_timed else 1
-        return max(1, min(timely, math.ceil(len(self) / n_batches)))
+    def batch_size(self, n_threads: int) -> int:
+        """Items for one task: a second's work or more, but few enough to leave some for all."""
+        self._batch_seconds = max(BATCH_SECONDS, BATCH_SECONDS_A_THREAD * n_threads)
+        timely = int(self._batch_seconds / self.seconds_an_item()) if self._n_timed else 1
+        return max(1, min(timely, math.ceil(len(self) / (BATCHES_A_THREAD * n_threads))))
 
     def batches_waiting(self) -> int:
-        return min(len(self), int(len(self) * self.seconds_an_item() / BATCH_SECONDS))
+        return min(len(self), int(len(self) * self.seconds_an_item() / self._batch_seconds))

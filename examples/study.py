@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from distributed import LocalCluster
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -41,13 +40,13 @@ def labelled_panel(rates):
 
 def tuned_forest(X, y, spans, weights):
     forest = fastens.RandomForestClassifier(50, max_samples=2000, embargo=5, random_state=0)
-    search = GridSearchCV(
+    search = fastens.PurgedSearchCV(
         forest,
         {"min_samples_leaf": [1, 30, 150]},
         scoring="neg_log_loss",
         cv=fastens.PurgedKFold(4, embargo=5),
     )
-    return search.fit(X, y, groups=spans, spans=spans, sample_weight=weights).best_estimator_
+    return search.fit(X, y, spans=spans, sample_weight=weights).best_estimator_
 
 
 def main():

@@ -12,11 +12,11 @@ jobs:
   check:
     name: ${{ matrix.step }}
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        step: [lint, test, bounds, drop-in, install, oldest, newest]
+        step: [lint, test, bounds, uncompiled, drop-in, install, oldest, newest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

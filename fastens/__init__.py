@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fastens._engine.cluster import use_dask
     from fastens.bagging.estimators import BaggingClassifier, BaggingRegressor
     from fastens.bagging.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
-    from fastens.bagging.forest import RandomForestClassifier, RandomForestRegressor, load
+    from fastens.bagging.forest import RandomForestClassifier, RandomForestRegressor
     from fastens.boosting.adaboost.estimators import AdaBoostClassifier, AdaBoostRegressor
     from fastens.boosting.componentwise.models import (
         GAMBoostClassifier,
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from fastens.evaluation.importance import permutation_importance
     from fastens.evaluation.search import PurgedSearchCV
     from fastens.explaining.values import shap_values
+    from fastens.io.model_file import load
     from fastens.learners.mixture import GaussianMixtureClassifier
     from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
     from fastens.resampling.rolling import RollingSplit

@@ -1,13 +1,14 @@
-"""scikit-learn's two mixins, with a `score` whose inputs come through the door."""
+"""scikit-learn's two mixins, with a `score` whose inputs come through the door, and `save`."""
 
 from typing import Any
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastens._data.door import read_together
+from fastens._engine.saving import Saveable
 
 
-class Classifier(ClassifierMixin):
+class Classifier(Saveable, ClassifierMixin):
     """The base of every fastens classifier."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -15,7 +16,7 @@ class Classifier(ClassifierMixin):
         return float(super().score(*read_together(X=X, y=y, sample_weight=sample_weight)))
 
 
-class Regressor(RegressorMixin):
+class Regressor(Saveable, RegressorMixin):
     """The base of every fastens regressor."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

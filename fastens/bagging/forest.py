@@ -1,11 +1,8 @@
 """Random forests: bagged trees that search the features drawn at each node."""
 
-import os
 from typing import Any
 
-from fastens.bagging.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastens.bagging.forest_base import ForestClassifier, ForestRegressor
-from fastens.io.forest_file import read_forest
 
 
 class RandomForestClassifier(ForestClassifier):
@@ -234,24 +231,3 @@ class RandomForestRegressor(ForestRegressor):
         ccp_alpha: float = 0.0,
     ) -> None:
         self._keep(locals())
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a forest that `save` wrote. Nothing in the file is ever executed.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, inconsistent, of another kind or from a newer release.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile, fastens
-    >>> forest = fastens.RandomForestRegressor(5).fit([[0], [1]], [3, 3])
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     forest.save(pathlib.Path(folder, "forest.npz"))
-    ...     fastens.load(pathlib.Path(folder, "forest.npz")).predict([[0]]).tolist()
-    [3.0]
-    """
-    kinds = RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor
-    return read_forest(path, kinds)

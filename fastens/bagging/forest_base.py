@@ -1,6 +1,5 @@
 """What random forests and extra trees share: bagged trees that draw features at each node."""
 
-import os
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from fastens._engine.lazy import lazy_on_dask
 from fastens.bagging.base import BaseBagging
 from fastens.bagging.quantiles import ForestQuantiles
 from fastens.bagging.tasks import BaggedClassification, BaggedRegression
-from fastens.io.forest_file import write_forest
 from fastens.learners.learner import Ballot
 from fastens.learners.tree_learner import TreeLearner, TreeMembers
 from fastens.resampling.bags import Balance
@@ -23,7 +21,6 @@ from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
 from fastens.tree.export import sklearn_forest
 from fastens.tree.features import check_features
-from fastens.tree.structure import Tree
 
 _TREE_PARAMETERS = (
     *("criterion", "max_depth", "min_samples_split", "min_samples_leaf", "max_features"),
@@ -59,14 +56,6 @@ class BaseForest(MultiOutputMixin, BaseBagging):
 
     def _member_features(self) -> list[NDArray[np.intp] | None]:
         return [None] * len(self.estimators_)
-
-    def _restore(self, trees: list[Tree], ballot: Ballot, seed: int) -> None:
-        """Finish loading. The bags are not saved, so they can score no rows later."""
-        self._learner = learner = self._make_learner(ballot)
-        learner.remember_columns(self)
-        self.estimators_ = [learner.member(tree, self.n_features_in_) for tree in trees]
-        self._committee = self._learner.committee(self.estimators_, self._member_features())
-        self._seed, self._plans, self._rows_digest = seed, [], "mixed"
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
@@ -115,14 +104,6 @@ class BaseForest(MultiOutputMixin, BaseBagging):
         if self._committee.hard:
             raise ValueError("scikit-learn's forests cannot vote hard; fit with voting='soft'")
         return sklearn_forest(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the forest to a versioned file that holds no pickle, for `fastens.load`.
-
-        An existing file is replaced only once the new one is complete.
-        """
-        check_is_fitted(self)
-        write_forest(self, path)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -22,6 +22,7 @@ from fastens._data.door import make_dataset
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.lazy import lazy_on_dask
 from fastens._engine.runner import run
+from fastens._engine.saving import Saveable
 from fastens.evaluation.folds import data_and_folds, scored_folds
 from fastens.evaluation.scoring import deciding_metric, make_scorers
 from fastens.evaluation.search_results import SearchResults, parameter_columns
@@ -35,7 +36,7 @@ def _best_has(method: str) -> Callable[[Any], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
 
 
-class PurgedSearchCV(MetaEstimatorMixin, BaseEstimator):
+class PurgedSearchCV(Saveable, MetaEstimatorMixin, BaseEstimator):
     """Grid or random search for any estimator, on folds that are purged by the spans.
 
     The spans are given once, to `fit`. They purge the folds and reach every inner fit that takes

@@ -78,5 +78,5 @@ def _summed(
         if columns is None:
             total += values
         else:  # A column that a member drew twice gets the parts of both its copies.
-            np.add.at(total, (slice(None), columns), values)
+            np.add.at(total.swapaxes(0, 1), columns, values.swapaxes(0, 1))
     return total

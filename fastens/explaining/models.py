@@ -93,8 +93,9 @@ def _of_bagging(model: Any, means: Floats | None) -> Explainer:
     if getattr(model, "voting", "soft") == "hard":
         raise TypeError("hard votes are explained only for fastens trees; use voting='soft'")
     features = model.estimators_features_
+    classes = committee._classes if is_classifier(model) else None  # Labels, or their numbers.
     members = [
-        _on_scale_of(model, "each member", member, None if means is None else means[columns])
+        _averaged("each member", member, classes, None if means is None else means[columns])
         for member, columns in zip(model.estimators_, features, strict=True)
     ]
     mean = weighted_sum(members, np.full(len(members), 1 / len(members)), features)
@@ -103,18 +104,18 @@ def _of_bagging(model: Any, means: Floats | None) -> Explainer:
 
 def _of_average(model: Any) -> Explainer:
     named = zip(model._names, model.estimators_, strict=True)
-    means = getattr(model, "_feature_means", None)
-    members = [_on_scale_of(model, f"the member {name!r}", each, means) for name, each in named]
+    classes, means = getattr(model, "classes_", None), getattr(model, "_feature_means", None)
+    members = [_averaged(f"the member {name!r}", each, classes, means) for name, each in named]
     return weighted_sum(members, model.weights_).after(model._checked_features)
 
 
-def _on_scale_of(ensemble: Any, name: str, member: Any, means: Floats | None) -> Explainer:
-    """A member's explainer, in the columns that its ensemble averages."""
+def _averaged(name: str, member: Any, classes: Any, means: Floats | None) -> Explainer:
+    """A member's explainer, in the columns that its ensemble averages: `classes`, if it has any."""
     try:
         explainer = explainer_of(member, means)
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
-    scale = trees.mean_scale(ensemble)
+    scale = PREDICTION if classes is None else PROBABILITY
     if explainer.scale != scale:
         raise TypeError(
             f"it averages each member's {scale}, but {name} ({type(member).__name__}) is a sum of "
@@ -123,7 +124,7 @@ def _on_scale_of(ensemble: Any, name: str, member: Any, means: Floats | None) ->
     if scale == PREDICTION:
         return explainer
     # A member may have seen only some of the classes.
-    columns = member.classes_[:, None] == ensemble.classes_
+    columns = member.classes_[:, None] == classes
     return explainer.mapped(columns.astype(np.float64), 0.0, scale)
 
 

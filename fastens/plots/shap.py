@@ -47,10 +47,9 @@ def plot_shap_summary(
     Examples
     --------
     >>> import fastens
-    >>> from fastens.explaining.values import shap_values
     >>> X = np.random.default_rng(0).normal(size=(200, 3))
     >>> forest = fastens.RandomForestRegressor(10, random_state=0).fit(X, X[:, 1])
-    >>> plot_shap_summary(shap_values(forest, X)).get_yticklabels()[0].get_text()
+    >>> plot_shap_summary(fastens.shap_values(forest, X)).get_yticklabels()[0].get_text()
     'x1'
     """
     if not isinstance(result, ShapValues):

@@ -14,6 +14,7 @@ from fastens._data.door import make_dataset
 from fastens._data.targets import encode_labels, regression_targets
 from fastens._engine.fitting import atomic_fit
 from fastens._engine.lazy import lazy_on_dask
+from fastens._engine.saving import Saveable
 from fastens.tree.class_weights import weigh_classes
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.export import sklearn_estimator, sklearn_tree
@@ -24,7 +25,7 @@ from fastens.tree.rules import feature_count, make_rules
 from fastens.tree.structure import Tree
 
 
-class BaseTree(MultiOutputMixin, BaseEstimator):
+class BaseTree(Saveable, MultiOutputMixin, BaseEstimator):
     """What classification and regression trees share."""
 
     categorical_features: Any

@@ -45,7 +45,7 @@ _declare_operator(operator.mul, "fmul")
 def _emit_load(_: Any, numbers: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = Lanes(context, builder, ROWS)
-        return lanes.load(*lanes.arrays([numbers], arguments), arguments[1])
+        return lanes.load(lanes.arrays([numbers], arguments)[0], arguments[1])
 
     return _VECTOR(numbers, types.int64), generate
 

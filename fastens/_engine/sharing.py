@@ -30,7 +30,7 @@ class SharedWork:
     latest: dict[Any, tuple[Any, Any]] = field(default_factory=dict)  # By kind: inputs, result.
 
     @contextmanager
-    def used(self, depths: tuple[int, ...]) -> Iterator[None]:
+    def used(self, depths: tuple[int, ...] = ()) -> Iterator[None]:
         token = _work.set(replace(self, depths=depths))
         try:
             yield
@@ -106,6 +106,8 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, tuple):
         return len(first) == len(second) and all(map(_same, first, second))
     if isinstance(first, np.ndarray) and first.dtype == second.dtype:
+        if first.__array_interface__ == second.__array_interface__:  # Two views of one memory.
+            return True
         bits = f"u{first.itemsize}"  # As numbers, NaN would differ from itself.
         return np.array_equal(first.view(bits), second.view(bits))
     return isinstance(first, int | float | str | bytes) and first == second

@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from fastens._checks.seeds import child_seed
 from fastens._data.dataset import Dataset
 from fastens._engine.runner import run
+from fastens._engine.sharing import SharedWork
 from fastens.bagging.base import BaseBagging
 from fastens.evaluation.answers import without_features
 from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
@@ -99,11 +100,12 @@ class Trials:
         if not is_bagger(self.estimator):
             self.notes |= dict.fromkeys(["naive_oob", "purged_oob"], NOT_A_BAGGER)
             return
-        self._naive_out_of_bag()
-        if isinstance(self.estimator, BaseBagging):
-            self._own_purged_out_of_bag()
-        else:
-            self._refitted_purged_out_of_bag()
+        with SharedWork(len(self.data)).used():  # Both fits bin the same rows.
+            self._naive_out_of_bag()
+            if isinstance(self.estimator, BaseBagging):
+                self._own_purged_out_of_bag()
+            else:
+                self._refitted_purged_out_of_bag()
 
     def _plan(self, cv: Any) -> list[Draw]:
         return list(fold_plan(cv, self.data.y, self.data.y, spans=self.spans))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from fastens._data.dataset import Dataset
+from fastens._data.dataset import Dataset, is_row_major
 from fastens._data.door import make_dataset, read_together
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
@@ -42,6 +42,9 @@ def scored_folds(folds: Sequence[Draw], weights: NDArray[np.float64] | None) -> 
 
 
 def scored_rows(data: Dataset, rows: Any, weighted: bool) -> Dataset:
+    """The rows for a scorer, which only reads them, so that an unbroken run needs no copy."""
+    if rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all() and is_row_major(data.X):
+        rows = slice(rows[0], rows[-1] + 1)
     return (data if weighted else replace(data, weights=None)).take(rows)
 
 

@@ -66,16 +66,19 @@ class Metric:
         method = self.method_of(model)
         output, answers = self.output(model, test.X, method), without_features(test)
         if self.judge is accuracy and test.y.ndim == 1:  # Text is slow to compare again.
-            output, answers = (
-                output.ravel() == test.y,
-                replace(answers, y=np.ones(len(test.y), bool)),
-            )
+            hits = output.ravel() == test.y
+            output, answers = hits, replace(answers, y=np.ones(len(hits), bool))
 
         def rescore(kept: NDArray[np.bool_] | None = None) -> float:
             if kept is None:
                 return self.judge(answers, self.classes)(method, output)
-            rows = np.flatnonzero(kept)
-            return self.judge(answers.take(rows), self.classes)(method, output.take(rows, 0))
+            if self.within_time is False:  # It reads neither dates nor labels, so none are copied.
+                part = Dataset(
+                    None, answers.y[kept], None if test.weights is None else test.weights[kept]
+                )
+            else:
+                part = answers.take(np.flatnonzero(kept))
+            return self.judge(part, self.classes)(method, output.compress(kept, 0))
 
         return rescore
 

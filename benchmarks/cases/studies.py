@@ -1,7 +1,8 @@
 """Whole studies of a forest on a panel of 1,500 days x 400 assets x 40 features.
 
-Labels last 20 days, and each tree has a bag of 5,000 rows. A peer does the same study in a loop
-over the same folds, with uniform bags. Gauges also time release 0.1, and check the statistics.
+Labels last 20 days, and each tree has a bag of 5,000 rows. The peer does the same study on the
+same folds, with uniform bags; LightGBM's forest takes three times as long to fit, and is left out.
+Gauges also time release 0.1, and check the statistics.
 """
 
 import sys
@@ -20,7 +21,14 @@ from benchmarks.case import OURS, Gauge, Race
 from benchmarks.released import speedup
 
 DAYS, ASSETS, FEATURES, HORIZON, BAG = 1500, 400, 40, 20, 5000
-TREES, FOLDS, TRIED = 50, 3, 0.3
+TREES, FOLDS = 50, 3
+FOREST = {
+    "max_samples": BAG,
+    "max_features": 0.3,
+    "min_samples_leaf": 5,
+    "n_jobs": 1,
+    "random_state": 0,
+}
 GRID = {"max_depth": [4, 8, 16], "min_samples_leaf": [5, 50]}
 WINDOW, STEP = 1200, 75
 
@@ -61,23 +69,13 @@ class Panel:
 def our_forest():
     from fastens import RandomForestRegressor
 
-    settings = {"max_samples": BAG, "max_features": TRIED, "min_samples_leaf": 5}
-    return RandomForestRegressor(TREES, n_jobs=1, random_state=0, **settings)
+    return RandomForestRegressor(TREES, **FOREST)
 
 
 def intel_forest():
     from sklearnex.ensemble import RandomForestRegressor
 
-    settings = {"max_samples": BAG, "max_features": TRIED, "min_samples_leaf": 5}
-    return RandomForestRegressor(TREES, n_jobs=1, random_state=0, **settings)
-
-
-def lightgbm_forest():
-    from lightgbm import LGBMRegressor
-
-    bags = {"subsample": BAG / (0.7 * DAYS * ASSETS), "subsample_freq": 1}
-    trees = {"num_leaves": 1000, "feature_fraction_bynode": TRIED, "min_child_samples": 5}
-    return LGBMRegressor("rf", n_estimators=TREES, n_jobs=1, verbose=-1, **bags, **trees)
+    return RandomForestRegressor(TREES, **FOREST)
 
 
 def our_search(panel):
@@ -92,9 +90,7 @@ def our_search(panel):
 
 
 def peer_search(forest, panel):
-    leaf = "min_child_samples" if hasattr(forest, "num_leaves") else "min_samples_leaf"
-    grid = {"max_depth": GRID["max_depth"], leaf: GRID["min_samples_leaf"]}
-    return GridSearchCV(forest, grid, cv=panel.purged_folds()).fit(panel.X, panel.y).best_score_
+    return GridSearchCV(forest, GRID, cv=panel.purged_folds()).fit(panel.X, panel.y).best_score_
 
 
 def our_importance(panel):
@@ -164,7 +160,6 @@ def study_cases(name):
     contenders = {
         OURS: lambda panel: partial(ours, panel),
         "scikit-learn-intelex": lambda panel: partial(peers, intel_forest(), panel),
-        "lightgbm": lambda panel: partial(peers, lightgbm_forest(), panel),
     }
     faster = partial(speedup, __name__, name)
     return [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -133,7 +134,7 @@ class TreeMembers:
     @property
     def ensemble(self) -> TreeEnsemble:
         """The members' trees as they are now: a user may have refitted one in place."""
-        trees, ensemble = [member.structure_ for member in self.members], self._ensemble
+        trees, ensemble = [*map(attrgetter("structure_"), self.members)], self._ensemble
         if trees != ensemble.trees:
             self._ensemble = ensemble = self._join(trees)
         return ensemble

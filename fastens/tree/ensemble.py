@@ -17,6 +17,7 @@ from fastens.tree.structure import Tree
 
 _THREAD_VISITS = 2**17  # Rows x trees that pay for starting a thread.
 _MAX_CHUNK_ROWS = 2**17
+_FEW_ROWS = 4
 _TREES_A_PASS = 16  # Staged predictions read X once for this many trees.
 
 
@@ -77,6 +78,10 @@ class TreeEnsemble:
             return len(self.base)
         return int((self.trees[0].values if self.values is None else self.values[0]).shape[1])
 
+    @cached_property
+    def _start(self) -> NDArray[np.float64]:
+        return np.zeros(self.width) + (0.0 if self.base is None else self.base)
+
     def split_features(self, index: int) -> NDArray[np.int32]:
         """The column of X that each split of one tree reads."""
         own = self.trees[index].features
@@ -93,6 +98,9 @@ class TreeEnsemble:
 
     def predict(self, X: Any, n_jobs: int | None = 1) -> NDArray[np.float64]:
         """Rows x columns. No row's result depends on the other rows or on `n_jobs`."""
+        if type(X) is np.ndarray and len(X) <= _FEW_ROWS and self.trees:
+            divisor = len(self.trees) if self.averages else 1
+            return self._for_values.predict_few(X, self._start, divisor)
         return self._in_chunks(self._predict, X, n_jobs)
 
     def sum(self, X: Any, wanted: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
@@ -111,7 +119,7 @@ class TreeEnsemble:
 
     def staged(self, X: Any, trees_a_stage: int = 1) -> Iterator[NDArray[np.float64]]:
         """Yield `sum` after every so many trees, each time in a new array."""
-        out = np.zeros((X.shape[0], self.width)) + (0.0 if self.base is None else self.base)
+        out = np.tile(self._start, (X.shape[0], 1))
         for index, leaves in enumerate(self.each_leaves(X)):
             if self.columns is None:
                 out += self.leaf_values(index)[leaves]

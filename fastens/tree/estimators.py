@@ -78,7 +78,7 @@ class BaseTree(Saveable, MultiOutputMixin, BaseEstimator):
         return ensemble
 
     def _leaf_values(self, X: Any) -> NDArray[np.float64]:
-        return self.ensemble_.sum(check_features(self, X, reset=False))
+        return self.ensemble_.predict(check_features(self, X, reset=False))
 
     def _fitted_tree(self) -> Tree:
         if not self.__sklearn_is_fitted__():

@@ -25,7 +25,7 @@ from fastens._kernels.tree.pack import (
     pack,
 )
 from fastens._kernels.tree.predict import BATCH, WORK_SHAPE
-from fastens._kernels.tree.predict_row import add_row_leaves
+from fastens._kernels.tree.predict_row import predict_rows
 from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned, Bins
 from fastens.tree.features import dense
@@ -33,7 +33,6 @@ from fastens.tree.structure import Tree
 
 _EVERY_ROW = np.empty((0, 0), bool)
 _NO_PAYOUTS = Payouts(columns=np.empty(0, np.uint32), amounts=np.empty(0), rows=np.empty((0, 0)))
-_FEW_ROWS = 4
 _CHUNK_CELLS = 2**22  # Of X, copied at once if it is not C-ordered.
 _CHUNK_VISITS = 2**25  # Rows x trees between two looks for Ctrl-C.
 _CACHE_BYTES = 2**20  # Trees that stay in cache together while the rows stream past.
@@ -79,19 +78,25 @@ class PackedTrees:
             links, depths = tree.checked_links()
             splits = _splits(tree, links, features[index], entries[index], set_starts[index], bins)
             pack(splits, depths, self._forest, index, self._roots[index])
+        forest, paid = self._forest, self._payouts
+        self._flat = (
+            *(self._roots, forest.nodes, forest.exact, forest.lefts, self._sets, forest.bits),
+            *(forest.entries, paid.columns, paid.amounts, paid.rows),
+        )
 
     def add(self, X: Any, out: NDArray[np.float64], wanted: NDArray[np.bool_] | None) -> None:
         """Add to `out` what each row's leaves pay. `wanted` (trees x rows) picks the terms."""
         self._check_width(X.shape[1])
-        if len(out) > _FEW_ROWS or wanted is not None or not isinstance(X, np.ndarray):
-            self._visit(X, self._payouts, range(len(self._roots)), wanted, out)
-            return
-        forest, payouts = self._forest, self._payouts
-        add_row_leaves[X.dtype](
-            *(dense(X), self._roots, forest.nodes, forest.exact, forest.lefts, self._sets),
-            *(forest.bits, forest.entries, payouts.columns, payouts.amounts, payouts.rows),
-            *(np.empty((2, len(self._roots)), np.int64), out),
-        )
+        self._visit(X, self._payouts, range(len(self._roots)), wanted, out)
+
+    def predict_few(
+        self, X: NDArray[Any], base: NDArray[np.float64], divisor: int
+    ) -> NDArray[np.float64]:
+        """What `add` gives from `base`, over `divisor`, with less overhead for a few rows."""
+        self._check_width(X.shape[1])
+        out, work = np.empty((len(X), len(base))), np.empty((2, len(self._roots)), np.int64)
+        predict_rows[X.dtype](dense(X), base, divisor, *self._flat, work, out)
+        return out
 
     def nodes(self, X: Any, trees: range) -> NDArray[np.intp]:
         """The node that each row reaches in each of these trees."""

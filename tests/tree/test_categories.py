@@ -79,8 +79,11 @@ def test_unseen_levels_count_as_missing_and_else_follow_the_heavier_side():
     assert predict(["a", "a", "b"], [1, 1, 2]) == [1, 1]
 
 
-@pytest.mark.parametrize("n_classes", [0, 2, 7])
-@pytest.mark.parametrize("options", [{}, {"splitter": "random"}, {"max_leaf_nodes": 400}])
+@pytest.mark.parametrize("n_classes", [0, 2, pytest.param(7, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param({"splitter": "random"}, marks=pytest.mark.slow), {"max_leaf_nodes": 400}],
+)
 def test_thousands_of_levels_are_learned(n_classes, options):
     levels = np.arange(20_000) % 2000
     y = np.random.default_rng(0).integers(n_classes or 50, size=2000)[levels]

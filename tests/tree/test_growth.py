@@ -191,8 +191,13 @@ def test_values_between_the_two_sides_go_to_the_nearer_one(scale):
     assert_array_equal(model.with_tree(tree, 1).predict(X), X[[0, 0, 0, 6, 6, 6, 6], 0])
 
 
-@pytest.mark.parametrize("task", ["regression", "many_classes"])
-@pytest.mark.parametrize("options", [{}, {"max_features": 2}, {"splitter": "random"}])
+@pytest.mark.parametrize(
+    "task", ["regression", pytest.param("many_classes", marks=pytest.mark.slow)]
+)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"max_features": 2}, pytest.param({"splitter": "random"}, marks=pytest.mark.slow)],
+)
 def test_a_tree_cut_at_a_depth_is_the_tree_grown_to_that_depth(task, options):
     X, y, weights = problem(task, 3000, 400, 4)
     X[:, 0], y = X[:, 0] % 9, y - y.min()

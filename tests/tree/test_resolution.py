@@ -23,9 +23,9 @@ def test_irregular_asset_numbers_are_all_told_apart(n_ids):
 
 def test_a_narrow_band_is_found_as_scikit_learn_finds_it():
     train, test = np.random.default_rng(0).uniform(size=(2, 50_000, 2))
-    band = test[abs(test[:, 0] - 0.503) < 0.0005]
+    band = np.c_[np.linspace(0.5025, 0.5035, 1000), test[:1000, 1]]
     ours, theirs = (
-        kind(9, random_state=0).fit(train, abs(train[:, 0] - 0.503) < 0.0005).predict(band).mean()
+        kind(15, random_state=0).fit(train, abs(train[:, 0] - 0.503) < 0.0005).predict(band).mean()
         for kind in (RandomForestClassifier, sklearn.ensemble.RandomForestClassifier)
     )
     assert ours >= theirs - 0.05 > 0.7

@@ -10,7 +10,7 @@ from fastens.tree.features import level_counts
 from tests.naive import trees as naive
 
 # Random streams wrap around, and bins without an end have steps of NaN. Compiled code never warns.
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 TARGETS = {
     "regression": (DecisionTreeRegressor, {}, lambda z: z),

@@ -10,8 +10,10 @@ from fastens._kernels.tree.declare import for_each_float
 from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
 
-def _add_row_leaves(
+def _predict_rows(
     X: NDArray,
+    base: NDArray,
+    divisor: int,
     roots: NDArray,
     nodes: NDArray,
     exact: NDArray,
@@ -25,9 +27,9 @@ def _add_row_leaves(
     work: NDArray,
     out: NDArray,
 ) -> None:
-    """Add to `out` what each tree pays, in order. `work` has two rows, with a column a tree.
+    """Set `out` to `base` plus what each tree pays, over `divisor`. `work` is 2 x trees.
 
-    The fields of `Forest` and `Payouts` come singly, since a named tuple takes microseconds to pass.
+    The fields of `Forest` and `Payouts` come singly, since named tuples are slow to pass.
     """
     ats, open_trees = work[0], work[1]
     for i in range(len(X)):
@@ -46,6 +48,8 @@ def _add_row_leaves(
                 open_trees[unsigned(n_kept)] = number
                 n_kept += child != at
             n_open = n_kept
+        for column in range(out.shape[1]):
+            out[i, column] = base[column]
         for tree in range(len(roots)):
             entry = np.int64(entries[unsigned(ats[tree])])
             if entry < len(columns):
@@ -53,12 +57,15 @@ def _add_row_leaves(
             else:
                 for column in range(out.shape[1]):
                     out[i, column] += rows[unsigned(entry - len(columns)), column]
+        for column in range(out.shape[1]):
+            out[i, column] /= divisor
 
 
-add_row_leaves = for_each_float(
-    _add_row_leaves,
+predict_rows = for_each_float(
+    _predict_rows,
     lambda real: (
-        *(reads(real, 2, "A"), reads(int64), reads(uint64), reads(float64), reads(uint32)),
+        *(reads(real, 2, "A"), reads(float64), int64),
+        *(reads(int64), reads(uint64), reads(float64), reads(uint32)),
         *(reads(int32), int64, reads(uint32), reads(uint32), reads(float64), reads(float64, 2)),
         *(writes(int64, 2), writes(float64, 2)),
     ),

@@ -85,20 +85,20 @@ def _try_rows(
 
 
 @routine
-def _outstanding(
+def _stands_out(
     sums: Any, start: int, settings: Any, node: Any, judge: Judge, low: int, high: int
-) -> int:
-    """Whichever of the two cells beside the node's cut may well hold a better one, or else 0.
+) -> bool:
+    """Whether the two cells beside the node's cut may well hold a better one.
 
-    Such a cell differs so much from the rest that splitting it off alone would gain about as much.
+    They may if one differs so much from the rest that splitting it off alone would gain as much.
     """
     lenient = Judge(0.0, np.inf, -np.inf, np.inf, 0.0, judge.trust, judge.base)
     best = 0
     for cell in low, high:
         best = max(best, sweep_cells(sums, start, settings, node, lenient, cell, cell + 1))
     chance = node.impurity / (node.stop - node.start)
-    least = max((node.gain - judge.base) / 2, _BEYOND_CHANCE * chance)
-    return position_of(best) if gain_of(best) - judge.base > least else 0
+    least = max((node.gain - judge.base) / 4, _BEYOND_CHANCE * chance)
+    return bool(gain_of(best) - judge.base > least)
 
 
 @routine
@@ -166,9 +166,8 @@ def _try_cells(
         if not (has_steps and view.shift == STEP_BITS and highest - lowest < _ZOOM_BINS):
             feature = candidate.feature
             low, high = _sweep_histogram(sums, start, settings, node, judge, feature, view, ends)
-            if has_steps and low and view.shift:
-                low = high = _outstanding(sums, start, settings, node, judge, low, high)
-            if not (has_steps and low and view.shift):
+            may_zoom = has_steps and view.shift > 0 and 0 < high - low < _ZOOM_BINS
+            if not (may_zoom and _stands_out(sums, start, settings, node, judge, low, high)):
                 return bool(cells[start] > 0 or lowest < highest)
         low, high = (low + view.offset) << view.shift, (high + view.offset + 1) << view.shift
         view, start = zoom(min(low, TOP_CODE), min(high - 1, TOP_CODE)), -1

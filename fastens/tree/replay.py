@@ -49,7 +49,7 @@ class Replay:
     def of(
         cls, trees: Sequence[Tree], features: NDArray[np.int32], payouts: Sequence[Payout]
     ) -> "Replay | None":
-        """For small trees that `PackedTrees` has accepted. None if it cannot be, or is no faster."""
+        """For small trees that `PackedTrees` has accepted. None where it cannot serve."""
         most = max(len(tree.features) for tree in trees)
         worth = len(features) > _SPLITS_A_FEATURE * len(np.unique(features))
         if not (

@@ -1,4 +1,6 @@
 import pickle
+import threading
+from concurrent.futures import CancelledError
 
 import dask.array
 import numpy as np
@@ -10,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from fastens import GradientBoostingClassifier, GradientBoostingRegressor, PurgedKFold, Spans
+from fastens._threads.pool import thread_budget
 from fastens.boosting.gradient import descent, layout
 
 RNG = np.random.default_rng(0)
@@ -63,6 +66,25 @@ def test_a_shorter_fit_is_the_start_of_a_longer_one(settings, spans, monkeypatch
     np.testing.assert_array_equal(start.predict_proba(X), stages[4])
     np.testing.assert_array_equal(start.train_loss_, shorter.train_loss_)
     np.testing.assert_array_equal(start.feature_importances_, shorter.feature_importances_)
+
+
+def test_a_carried_root_does_not_drift(monkeypatch):
+    X, y = tall(6000)
+    model = GradientBoostingRegressor(40, max_leaf_nodes=4)
+    carried = model.fit(X, y).predict(X)
+    monkeypatch.setattr(layout.Layout, "may_carry", False)
+    np.testing.assert_array_equal(model.fit(X, y).predict(X), carried)
+
+
+def test_a_cancelled_fit_ends_with_all_its_threads():
+    stop, n_threads = threading.Event(), threading.active_count()
+    model, timer = GradientBoostingRegressor(10**6, n_jobs=2), threading.Timer(0.2, stop.set)
+    timer.start()
+    with thread_budget(2, stop), pytest.raises(CancelledError):
+        model.fit(*tall(20_000, 20))
+    timer.join()
+    assert threading.active_count() <= n_threads
+    assert not hasattr(model, "ensemble_")
 
 
 def test_a_wild_target_hides_nothing_of_the_others():

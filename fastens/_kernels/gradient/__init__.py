@@ -1,1 +1,1 @@
-"""Gradient boosting of trees on byte codes. `rounds.py` leads, and `tasks.py` shares the work."""
+"""Gradient boosting of trees on byte codes. `state.py` names the parts, and `rounds.py` leads."""

@@ -1,22 +1,15 @@
 """Adds up small trees on rows of one-byte codes, as boosting itself does between rounds."""
 
-import numpy as np
-from numba import float64, int64, typeof, uint8, uint16
+from numba import float64, int64, uint8, uint16
 from numpy.typing import NDArray
 
 from fastens._kernels.gradient.leaves import LOCATED_ROWS, find_leaves
-from fastens._kernels.gradient.state import SPLIT, VALUE, Trees
+from fastens._kernels.gradient.state import TREES, VALUE, Trees
 from fastens._kernels.jit import kernel, reads, writes
-
-_TREES = typeof(
-    Trees(
-        np.empty(0, int), np.empty((0, 0), SPLIT), np.empty((0, 0), np.int32), np.empty((0, 0, 1))
-    )
-)
 
 
 @kernel(
-    _TREES, reads(int64), reads(uint8, 2), writes(uint16), writes(uint8), writes(float64, 2),
+    TREES, reads(int64), reads(uint8, 2), writes(uint16), writes(uint8), writes(float64, 2),
     _nrt=False,
 )  # fmt: skip
 def add_replayed(

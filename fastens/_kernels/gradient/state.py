@@ -6,13 +6,14 @@ Whole numbers add up alike in any order, so the trees do not depend on the threa
 are taken over stripes of rows that do not depend on the threads either.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import boolean, float64, from_dtype, int32, int64, types, uint8, uint16, uint32
+from numba import boolean, float64, from_dtype, int32, int64, uint8, uint16, uint32
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import reads, writes
+from fastens._kernels.tree.declare import named, record, records
 
 SQUARED, ABSOLUTE, HUBER, QUANTILE, POISSON, BINOMIAL, MULTINOMIAL = range(7)
 
@@ -31,55 +32,103 @@ VALUE = PULL
 PULL_SIZE, TOP_CURVATURE, LOSS = range(3, 6)
 
 
-def _record(**names_by_dtype: str) -> np.dtype:
-    fields = [(name, kind) for kind, names in names_by_dtype.items() for name in names.split()]
-    return np.dtype(fields, align=True)
-
-
-# A `plain` fit has bits, no weights and squared error, so its pulls are its residuals. If it also
-# `carries`, the root's histogram follows from the last tree's leaves, without a look at the rows.
-# Of a leaf's four sums, those from `n_sums` on all equal its number of rows, which bits tell.
-RULES = _record(
-    int64="loss max_leaves max_depth min_leaf min_level_rows split_features seed "
-    "n_threads n_shards n_sums",
-    float64="rate l2 min_curvature curvature_factor max_step quantile huber_width max_loss",
-    bool="newton random_thresholds monotone bagged by_rows by_bits plain carries follows "
-    "has_faint_rows",
+RULES = record(
+    loss=int,
+    newton=bool,
+    curvature_factor=float,
+    quantile=float,
+    huber_width=float,  # Of the loss that is reported.
+    max_loss=float,
+    rate=float,
+    l2=float,
+    max_step=float,
+    max_leaves=int,
+    max_depth=int,
+    min_leaf=int,
+    min_curvature=float,
+    min_level_rows=int,
+    split_features=int,
+    random_thresholds=bool,
+    monotone=bool,
+    seed=int,
+    bagged=bool,
+    has_faint_rows=bool,  # Whether many weights are so small that one plane may round them away.
+    follows=bool,  # The rows are held out, and only follow trees that were grown on others.
+    n_threads=int,
+    n_shards=int,  # Threads that work on a node: all, or one.
+    by_rows=bool,  # Each of those sums its own rows for all columns, not all rows for its own.
+    by_bits=bool,  # See `division.py`.
+    n_sums=int,  # A leaf's sums from this one on equal its number of rows, which its bits tell.
+    plain=bool,  # It has bits, no weights and squared error, so the pulls are the residuals.
+    carries=bool,  # The root's histogram follows from the last tree's leaves, without the rows.
 )
 
-# Where a cell holds each sum. The rooms are the largest totals that fit. A row adds `quantum`
-# times a whole number to the curvature, so that the bits below can count the rows.
-UNITS = _record(
-    int64="n_planes pull_shift curvature_plane curvature_mask count_plane count_mask quantum "
-    "min_curvature surely_enough",
-    float64="pull_room curvature_room pull_scale curvature_scale l2",
+# Where a cell holds each sum, and in what units.
+UNITS = record(
+    n_planes=int,
+    pull_shift=int,
+    pull_room=float,  # The largest total that fits.
+    pull_scale=float,
+    curvature_plane=int,
+    curvature_mask=int,
+    curvature_room=float,
+    curvature_scale=float,
+    quantum=int,  # A row's curvature is a multiple of it, so that the bits below can count rows.
+    count_plane=int,
+    count_mask=int,
+    l2=float,
+    min_curvature=int,
+    surely_enough=int,  # A curvature that fewer than `min_leaf` rows cannot have.
 )
 
-# What the tasks are to do next. `bag_start` and `bag_stop` lie in `Bag.rows` and `Bag.weights`.
-STEP = _record(
-    int64="kind round tree output bag_start bag_stop node sibling pending_tree seed n_carried",
-    float64="huber_width",
+# What the tasks are to do next.
+STEP = record(
+    kind=int,
+    round=int,
+    bag_start=int,  # In `Bag.rows` and `Bag.weights`.
+    bag_stop=int,
+    huber_width=float,
+    pending_tree=int,  # The first of those that the scores still lack, or negative.
+    tree=int,
+    output=int,
+    seed=int,
+    n_carried=int,  # The leaves from which the root is carried, or 0.
+    node=int,
+    sibling=int,  # Or -1.
 )
 
 # A feature's codes run from `low` to `low + n_codes - 1`.
-FEATURE = _record(int64="index low n_codes direction", bool="categorical")
+FEATURE = record(index=int, low=int, n_codes=int, direction=int, categorical=bool)
 
 # A column of the sheet is the sum, over its places, of a feature's code times the multiplier.
 # A place has `radix` running sums from `base` on, after a cell that stays zero.
-PLACE = _record(int64="feature multiplier radix base")
+PLACE = record(feature=int, multiplier=int, radix=int, base=int)
 
-# `lowest` and `highest` bound the values below a node, where features are constrained.
-NODE = _record(int64="depth slot leaf n_rows seed", float64="lowest highest", bool="unsure")
+NODE = record(
+    depth=int,
+    slot=int,  # In `Tables.running`.
+    leaf=int,
+    n_rows=int,
+    seed=int,
+    lowest=float,  # Constrained features bound the values below the node.
+    highest=float,
+    unsure=bool,  # Whether its best gain is not far above what rounding could cause.
+)
 
 # Codes up to `threshold` go left, or those whose bit is set in `levels`. Code 0 is missing.
-SPLIT = np.dtype(
-    [
-        *_record(float64="gain pull curvature middle", int64="feature threshold node leaf").descr,
-        ("levels", np.uint8, (N_CODES // 8,)),
-        ("missing_left", bool),
-        ("categorical", bool),
-    ],
-    align=True,
+_LEVEL_BITS: Any = np.uint8, N_CODES // 8
+SPLIT = record(
+    gain=float,
+    pull=float,  # Of the node, in the cells' units.
+    curvature=float,
+    middle=float,  # Between the two sides' values.
+    node=int,
+    leaf=int,
+    feature=int,
+    threshold=int,
+    levels=_LEVEL_BITS,
+    missing_left=bool,
+    categorical=bool,
 )
 
 
@@ -115,7 +164,7 @@ class Tables(NamedTuple):
     columns: NDArray[np.int64]  # (2, columns + 1): each one's first place, and number of cells.
     sheet: NDArray[np.uint8]  # (panels, positions, columns a panel)
     packed: NDArray[np.int64]  # (planes, positions): what each row adds to a cell.
-    order: NDArray[np.uint32]  # (2, positions): the nodes of even depth, and those of odd depth.
+    order: NDArray[np.uint32]  # Lists of nodes: of even and of odd depth, or with bits one only.
     shards: NDArray[np.int64]  # (shards, nodes, 2): ranges in `order`.
     bits: NDArray[np.int64]  # (leaves, words). See `division.py`.
     falls: NDArray[
@@ -167,41 +216,64 @@ class State(NamedTuple):
     signals: NDArray[np.int64]  # See `team.py`.
 
 
-def _records(dtype: np.dtype, ndim: int = 1) -> types.Array:
-    return writes(from_dtype(dtype), ndim)
-
-
-_ROWS = reads(uint8, 2), writes(float64), writes(float64, 2), writes(uint16, 2)
-_BAG = (
-    *(writes(int64), writes(int64), writes(float64), writes(float64)),
-    *(writes(float64, 2), writes(float64, 2), writes(int64, 2)),
-    *(writes(float64, 3), writes(float64, 3), writes(float64, 2)),
+_ROWS = named(
+    Rows,
+    codes=reads(uint8, 2),
+    y=writes(float64),
+    scores=writes(float64, 2),
+    leaves=writes(uint16, 2),
 )
-_TABLES = (
-    *(_records(FEATURE), _records(PLACE), writes(int64, 2), writes(uint8, 3), writes(int64, 2)),
-    *(
-        writes(uint32, 2),
-        writes(int64, 3),
-        *[writes(int64, 2)] * 2,
-        writes(int64, 5),
-        writes(int64, 3),
-    ),
+_BAG = named(
+    Bag,
+    **dict.fromkeys(("starts", "rows"), writes(int64)),
+    **dict.fromkeys(("weights", "y"), writes(float64)),
+    **dict.fromkeys(("scores", "residuals", "by_leaf"), writes(float64, 2)),
+    **dict.fromkeys(("sums", "leaf_sums"), writes(float64, 3)),
+    stripes=writes(int64, 2),
 )
-_GROWTH = (
-    *(_records(NODE), _records(SPLIT), _records(SPLIT, 2)),
-    *(writes(boolean, 2), writes(boolean), writes(float64, 2)),
+_TABLES = named(
+    Tables,
+    features=records(FEATURE),
+    places=records(PLACE),
+    sheet=writes(uint8, 3),
+    order=writes(uint32, 2),
+    cells=writes(int64, 5),
+    **dict.fromkeys(("columns", "packed", "bits", "falls"), writes(int64, 2)),
+    **dict.fromkeys(("shards", "running"), writes(int64, 3)),
 )
-_TREES = writes(int64), _records(SPLIT, 2), writes(int32, 2), writes(float64, 3)
-_SCRATCH = writes(float64, 3), writes(int64, 4), writes(uint8, 2), writes(uint16, 2)
-STATE = types.NamedTuple(
-    [
-        *map(from_dtype, (RULES, UNITS, STEP)),
-        *map(
-            types.NamedTuple,
-            (_ROWS, _BAG, _TABLES, _GROWTH, _TREES, _SCRATCH),
-            (Rows, Bag, Tables, Growth, Trees, Scratch),
-        ),
-        writes(int64),
-    ],
+_GROWTH = named(
+    Growth,
+    nodes=records(NODE),
+    proposals=records(SPLIT),
+    offers=records(SPLIT, 2),
+    searched=writes(boolean, 2),
+    drawn=writes(boolean),
+    totals=writes(float64, 2),
+)
+TREES = named(
+    Trees,
+    n_splits=writes(int64),
+    splits=records(SPLIT, 2),
+    links=writes(int32, 2),
+    leaves=writes(float64, 3),
+)
+_SCRATCH = named(
+    Scratch,
+    floats=writes(float64, 3),
+    cells=writes(int64, 4),
+    codes=writes(uint8, 2),
+    leaves=writes(uint16, 2),
+)
+STATE = named(
     State,
+    rules=from_dtype(RULES),
+    units=from_dtype(UNITS),
+    step=from_dtype(STEP),
+    rows=_ROWS,
+    bag=_BAG,
+    tables=_TABLES,
+    growth=_GROWTH,
+    trees=TREES,
+    scratch=_SCRATCH,
+    signals=writes(int64),
 )

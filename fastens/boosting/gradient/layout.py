@@ -148,7 +148,7 @@ def cell_units(least_planes: int, n_rows: int, min_leaf: int, curved: bool) -> n
     With one plane, a curved fit counts rows in a few bits only: enough to see that a leaf has its
     least number. With two, curvatures move to the second, and with three, counts to the third.
     """
-    units, row_bits = np.zeros(1, UNITS).view(np.recarray)[0], n_rows.bit_length()
+    units, row_bits = np.zeros(1, UNITS)[0], n_rows.bit_length()
     count_bits = low_bits = max(row_bits, 13)  # The search takes pulls of at most 51 bits.
     if least_planes == 1 and curved:
         count_bits = min(row_bits, max(min_leaf.bit_length() + 4, 9))

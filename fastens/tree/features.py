@@ -127,5 +127,5 @@ class FittedColumns(BaseEstimator):
     @classmethod
     def of(cls, model: Any, categorical_features: Any) -> "FittedColumns":
         columns, recorded = cls(categorical_features), vars(model)
-        vars(columns).update({name: recorded[name] for name in _RECORDED if name in recorded})
+        columns.__dict__.update({name: recorded[name] for name in _RECORDED if name in recorded})
         return columns

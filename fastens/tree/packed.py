@@ -210,7 +210,8 @@ def _join_payouts(payouts: Sequence[Payout], width: int) -> tuple[Payouts, list[
         amounts = np.ones(width)
     else:
         entries = np.arange(len(columns))
-        amounts = np.concatenate([payout.amounts for payout in payouts], dtype=np.float64)
+        given: list[Any] = [payout.amounts for payout in payouts]
+        amounts = np.concatenate(given, dtype=np.float64)
         columns, amounts = np.maximum(columns, 0), amounts.reshape(len(columns))
     entries[adds_row] = np.arange(len(columns), len(columns) + len(rows))
     if width <= 2:  # A whole row is then added as fast as one amount, and without a branch.

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
@@ -11,7 +10,7 @@ from fastens._kernels.prefetch import prefetch
 from fastens._kernels.random import random_unit
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
 from fastens._kernels.tree.columns import View, cell_of, ends_run
-from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.declare import inlined, routine, signed
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
     AHEAD,
@@ -34,10 +33,10 @@ from fastens._kernels.tree.vectors import add_to_cell
 def _entry(sums: ChannelSums, bag: Bag, settings: Any, i: Any, output: int) -> Any:
     """The channel that the row at bag position i adds to for this output, and how much."""
     if settings.n_outputs == 1:
-        return unsigned(np.int64(bag.targets[i])), bag.weights[i]
+        return unsigned(signed(bag.targets[i])), bag.weights[i]
     target = sums.targets[bag.rows[i], output]
     if settings.classifies:
-        return unsigned(np.int64(target)), bag.weights[i]
+        return unsigned(signed(target)), bag.weights[i]
     return unsigned(output), bag.weights[i] * (target - sums.channels[CENTRE, output])
 
 
@@ -51,7 +50,7 @@ def summarise(sums: ChannelSums, bag: Bag, settings: Any, node: Any) -> None:
     for i in range(unsigned(node.start), unsigned(node.stop)):
         weight += bag.weights[i]
         if n_outputs == 1:
-            channels[TOTAL, unsigned(np.int64(bag.targets[i]))] += bag.weights[i]
+            channels[TOTAL, unsigned(signed(bag.targets[i]))] += bag.weights[i]
             continue
         for output in range(n_outputs):
             channel, amount = _entry(sums, bag, settings, i, output)
@@ -117,10 +116,10 @@ def fill(
         settings.n_outputs == 1 and view.shift == STEP_BITS
     ):  # The usual case, where a cell is a bin.
         for i in range(unsigned(node.start), unsigned(node.stop)):
-            prefetch(column, np.int64(rows[i + unsigned(AHEAD)]))
-            start, weight = (np.int64(column[rows[i]]) >> STEP_BITS) * width, bag.weights[i]
+            prefetch(column, signed(rows[i + unsigned(AHEAD)]))
+            start, weight = (signed(column[rows[i]]) >> STEP_BITS) * width, bag.weights[i]
             add_to_cell(cells, start, (1.0, weight))
-            cells[unsigned(start + 2 + np.int64(bag.targets[i]))] += weight
+            cells[unsigned(start + 2 + signed(bag.targets[i]))] += weight
         return 0
     for i in range(unsigned(node.start), unsigned(node.stop)):
         start = cell_of(column[rows[i]], view) * width
@@ -230,7 +229,7 @@ def sweep_rows(
     for j in range(first, stop if usual else first):  # One output under Gini has its own loop.
         i = unsigned(start + (order[unsigned(j)] & POSITION))
         n_left, weight, amount = n_left + 1.0, weight + bag.weights[i], bag.weights[i] * scale
-        changes = _move_squares(lefts, totals, unsigned(np.int64(bag.targets[i])), amount)
+        changes = _move_squares(lefts, totals, unsigned(signed(bag.targets[i])), amount)
         own, cross, share = own + changes[0], cross + changes[1], weight * scale
         gain = _squares_gain(share, own + share * (share * whole - 2 * cross))
         best = max(best, merit_of(judge, n_left, weight, 0.0, gain, j) & ends_run(order, j))
@@ -266,16 +265,16 @@ def score_cut(
     for channel in range(2, 2 + settings.n_channels):
         cells[channel] = 0.0
     for i in range(unsigned(node.start), unsigned(node.stop)):
-        left = (np.int64(codes[i]) - skip) & TOP_CODE <= cut - skip
+        left = (signed(codes[i]) - skip) & TOP_CODE <= cut - skip
         n_left, weight = n_left + left, weight + left * bag.weights[i]
         if n_outputs == 1:
-            cells[unsigned(2 + np.int64(bag.targets[i]))] += left * bag.weights[i]
+            cells[unsigned(2 + signed(bag.targets[i]))] += left * bag.weights[i]
             continue
         for output in range(settings.n_outputs):
             channel, amount = _entry(sums, bag, settings, i, output)
             cells[unsigned(2) + channel] += left * amount
     cells[0], cells[1] = n_left, weight
-    return _sweep_cells(sums, np.int64(0), settings, node, judge, np.int64(0), np.int64(1))
+    return _sweep_cells(sums, signed(0), settings, node, judge, signed(0), signed(1))
 
 
 _sweep_cells = inlined(sweep_cells)

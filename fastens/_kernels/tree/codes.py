@@ -14,7 +14,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, writes
-from fastens._kernels.tree.declare import for_each_float, inlined, named, routine
+from fastens._kernels.tree.declare import for_each_float, inlined, named, routine, signed
 from fastens._kernels.tree.vectors import KEY_LANES, count_below
 
 N_BINS = KEY_LANES**2
@@ -84,7 +84,7 @@ def _even_step(low: float, high: float, value: float, needs_float64: bool) -> in
     value = value if needs_float64 else np.float64(np.float32(value))
     step = np.ceil(value * scale) - np.ceil(low * scale)  # NaN, in a bin without steps.
     step = step if step > 0 else 0.0
-    return np.int32(step if step < N_STEPS - 1 else N_STEPS - 1.0)
+    return np.int32(step if step < N_STEPS - 1 else N_STEPS - 1.0)  # type: ignore[return-value]
 
 
 @inlined
@@ -97,7 +97,7 @@ def _listed_step(starts: NDArray, listed: NDArray, number: int, value: float) ->
     rank, n_left = 0, n_steps
     while n_left > 1:
         half = n_left >> 1
-        rank += half & -np.int64(listed[unsigned(first + rank + half - 1)] < value)
+        rank += half & -signed(listed[unsigned(first + rank + half - 1)] < value)
         n_left -= half
     # A bin's few steps are spread over the byte, so that its high bits tell them apart.
     return int(np.ceil(rank * N_STEPS / n_steps))
@@ -111,7 +111,7 @@ def code_of(ruler: Ruler, feature: int, value: float) -> int:
     if not ruler.even[at]:
         return number << STEP_BITS | _listed_step(ruler.starts[at], ruler.listed, number, value)
     low, high = ruler.edges[at, unsigned(max(number - 1, 0))], ruler.edges[at, unsigned(number)]
-    return number << STEP_BITS | np.int64(_even_step(low, high, value, ruler.needs_float64[at]))
+    return number << STEP_BITS | signed(_even_step(low, high, value, ruler.needs_float64[at]))
 
 
 @routine
@@ -173,9 +173,7 @@ def _encode_numbers(ruler: Ruler, feature: int, work: NDArray, codes: NDArray) -
             codes[i] += _even_step(lows[i], highs[i], values[i], needs_float64)
     elif starts[0] < starts[N_BINS]:
         for i in range(n):
-            codes[i] += _listed_step(
-                starts, ruler.listed, np.int64(codes[i] >> STEP_BITS), values[i]
-            )
+            codes[i] += _listed_step(starts, ruler.listed, signed(codes[i] >> STEP_BITS), values[i])
 
 
 def _encode(X: NDArray, ruler: Ruler, n_levels: NDArray, codes: NDArray) -> None:
@@ -207,9 +205,9 @@ def place_thresholds(
     """
     for split in range(len(features)):
         feature, cut, high = (
-            np.int64(features[split]),
-            np.int64(lows[split]),
-            np.int64(highs[split]),
+            signed(features[split]),
+            signed(lows[split]),
+            signed(highs[split]),
         )
         if cut == 0 or cut == TOP_CODE:
             thresholds[split] = np.inf if cut else np.nan
@@ -224,7 +222,7 @@ def encode_thresholds(ruler: Ruler, features: NDArray, thresholds: NDArray) -> N
     """Replace each finite threshold with one that parts the codes as it parts the values."""
     for split in range(len(features)):
         if abs(thresholds[split]) < np.inf:
-            thresholds[split] = code_of(ruler, np.int64(features[split]), thresholds[split]) + 0.5
+            thresholds[split] = code_of(ruler, signed(features[split]), thresholds[split]) + 0.5
 
 
 encode = for_each_float(

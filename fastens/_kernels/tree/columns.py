@@ -7,7 +7,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.tree.codes import N_BINS, N_STEPS, TOP_CODE
-from fastens._kernels.tree.declare import pasted, routine
+from fastens._kernels.tree.declare import pasted, routine, signed
 from fastens._kernels.tree.layout import POSITION_BITS, RANK_SORT_ROWS, Scratch, Table
 from fastens._kernels.tree.vectors import KEY_LANES, rank_keys
 
@@ -49,8 +49,8 @@ def zoom(low: int, high: int) -> View:
 
 @pasted
 def cell_of(code: int, view: View) -> int:
-    number = min(max((np.int64(code) >> view.shift) - view.offset, 1), view.n_cells - 1)
-    return number & -np.int64(code > 0)
+    number = min(max((signed(code) >> view.shift) - view.offset, 1), view.n_cells - 1)
+    return number & -signed(code > 0)
 
 
 @routine
@@ -59,7 +59,7 @@ def _count_sort(keys: NDArray, n: int, tally: NDArray, order: NDArray) -> int:
     for j in range(n):
         code = np.int32(keys[j] >> POSITION_BITS)
         low, high = min(low, code if code else np.int32(TOP_CODE)), max(high, code)
-    view = zoom(np.int64(min(low, high)), np.int64(high))
+    view = zoom(signed(min(low, high)), signed(high))
     for cell in range(view.n_cells):
         tally[cell] = 0
     shift, offset = view.shift + POSITION_BITS, view.offset
@@ -86,7 +86,7 @@ def sort_rows(column: NDArray, rows: NDArray, scratch: Scratch, node: Any) -> in
     keys, order, tally = scratch.keys, scratch.order, scratch.tally
     start, n = unsigned(node.start), node.stop - node.start
     for j in range(n):
-        keys[j] = np.int64(column[rows[start + unsigned(j)]]) << POSITION_BITS | j
+        keys[j] = signed(column[rows[start + unsigned(j)]]) << POSITION_BITS | j
     if n > RANK_SORT_ROWS:
         return _count_sort(keys, n, tally, order)
     for first in range(0, n, KEY_LANES):
@@ -99,4 +99,4 @@ def sort_rows(column: NDArray, rows: NDArray, scratch: Scratch, node: Any) -> in
 @pasted
 def ends_run(order: NDArray, j: int) -> int:
     """All ones if the next sorted row has another code, else 0."""
-    return ((1 << POSITION_BITS) - 1 - np.int64(order[unsigned(j)] ^ order[unsigned(j + 1)])) >> 63
+    return ((1 << POSITION_BITS) - 1 - signed(order[unsigned(j)] ^ order[unsigned(j + 1)])) >> 63

@@ -13,6 +13,9 @@ from numba.extending import intrinsic, overload
 
 from fastens._kernels.jit import Kernel, kernel, subroutine, writes
 
+# A cast to int64. Unlike `int`, it widens a narrow integer and makes a literal an ordinary number.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
 routine = subroutine(_nrt=False)
 inlined = subroutine(_nrt=False, forceinline=True)
 # Compiled only inside its caller, which saves seconds: an inlined function is also compiled alone.

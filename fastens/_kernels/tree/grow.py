@@ -17,7 +17,7 @@ from fastens._kernels.jit import kernel, writes
 from fastens._kernels.random import random_bits
 from fastens._kernels.tree.codes import RULER, TOP_CODE, Ruler
 from fastens._kernels.tree.columns import column_of
-from fastens._kernels.tree.declare import pasted, records, routine
+from fastens._kernels.tree.declare import pasted, records, routine, signed
 from fastens._kernels.tree.layout import (
     BAG,
     CHANNEL_SUMS,
@@ -130,12 +130,12 @@ def _add_children(
     node.depth, node.shift = node.depth + 1, -node.shift
     node.searched, node.priority = False, np.inf
     copy_node(node, pending[at + 1])
-    larger, smaller, left_larger = node, pending[at + 1], np.int64(middle - start > stop - middle)
+    larger, smaller, left_larger = node, pending[at + 1], signed(middle - start > stop - middle)
     left, right = pending[at + 1 - left_larger], pending[at + left_larger]
     left.number, left.start, left.stop = 2 * number + 1, start, middle
     right.number, right.start, right.stop = 2 * number + 2, middle, stop
-    left.seed = np.int64(random_bits(seed, np.int64(DRAW_CHILD)) >> unsigned(2))
-    right.seed = np.int64(random_bits(seed, np.int64(DRAW_CHILD + 1)) >> unsigned(2))
+    left.seed = signed(random_bits(seed, signed(DRAW_CHILD)) >> unsigned(2))
+    right.seed = signed(random_bits(seed, signed(DRAW_CHILD + 1)) >> unsigned(2))
     direction = table.features[node.feature].direction
     if direction and node.cut < TOP_CODE:
         _bound_children(bag, direction, left, right)

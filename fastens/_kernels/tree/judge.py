@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastens._kernels.tree.codes import N_STEPS, TOP_CODE
-from fastens._kernels.tree.declare import inlined, pasted
+from fastens._kernels.tree.declare import inlined, pasted, signed
 
 _POSITION = 0xFFFF
 _TIE = 1 + 1e-9
@@ -58,7 +58,7 @@ def merit_of(
         return 0
     bits = int(np.float64(gain * judge.trust + judge.base).view(np.int64))
     merit = ((bits + 0x8000) | _POSITION) - position
-    return merit & -np.int64(not judge.direction * excess > 0)
+    return merit & -signed(not judge.direction * excess > 0)
 
 
 @pasted

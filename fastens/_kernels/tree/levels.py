@@ -13,7 +13,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.tree.codes import N_STEPS, TOP_CODE
-from fastens._kernels.tree.declare import pasted, routine
+from fastens._kernels.tree.declare import pasted, routine, signed
 from fastens._kernels.tree.layout import CELL, Bag, Grown, Levels
 from fastens._kernels.tree.sums import one_number
 from fastens._kernels.tree.vectors import add_to_cell
@@ -31,7 +31,7 @@ def _sum_levels(
     """Fill the cells of the node's codes, list those codes, and return their number."""
     n_present = 0
     for i in range(unsigned(node.start), unsigned(node.stop)):
-        code, amount = np.int64(column[bag.rows[i]]), bag.weights[i] * (scores[i] - mean)
+        code, amount = signed(column[bag.rows[i]]), bag.weights[i] * (scores[i] - mean)
         levels.present[unsigned(n_present)] = code
         n_present += levels.cells[unsigned(code * CELL)] == 0
         add_to_cell(levels.cells, code * CELL, (1.0, bag.weights[i], amount, amount * amount))
@@ -44,7 +44,7 @@ def _weigh_evidence(levels: Levels, n_present: int, feature: Any, node: Any) -> 
     cells, scale = levels.cells, 1 / (node.weight * node.impurity)
     spread = chance = chance_variance = 0.0
     for k in range(n_present):
-        cell = np.int64(levels.present[k]) * CELL
+        cell = signed(levels.present[k]) * CELL
         n_rows, weight, amount = cells[cell], cells[cell + 1], cells[cell + 2]
         # Rows whose labels overlap agree by chance, as if each counted this many times.
         repeats = 1 + (n_rows - 1) * levels.overlaps[feature.first_level + levels.present[k]]
@@ -92,7 +92,7 @@ def _rank_levels(
     if n_present > 1:
         trust, prior = _weigh_evidence(levels, n_present, feature, node)
     for k in range(n_present):
-        cell = np.int64(present[k]) * CELL
+        cell = signed(present[k]) * CELL
         levels.means[k] = cells[cell + 2] / (cells[cell + 1] + prior)
         for i in range(cell, cell + CELL):
             cells[i] = 0.0
@@ -113,7 +113,7 @@ def order_levels(
     if trust > 0:
         for i in range(unsigned(node.start), unsigned(node.stop)):
             levels.ranked[i] = levels.recode[column[bag.rows[i]]]
-    return trust, np.int64(levels.recode[levels.present[n_present - 1]])
+    return trust, signed(levels.recode[levels.present[n_present - 1]])
 
 
 @routine

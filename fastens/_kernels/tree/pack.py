@@ -11,7 +11,7 @@ from numba import boolean, float32, float64, int32, int64, uint32, uint64
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, writes
-from fastens._kernels.tree.declare import named, pasted, record, records
+from fastens._kernels.tree.declare import named, pasted, record, records, signed
 from fastens._kernels.tree.predict_vectors import TOP_SPLITS
 
 TOP_LEVELS = 3
@@ -130,7 +130,7 @@ def measure_depths(links: NDArray, depths: NDArray) -> bool:
     """
     n_splits = len(links) // 2
     for number in range(len(links)):
-        link = np.int64(links[number])
+        link = signed(links[number])
         if not -n_splits - 1 <= link < n_splits or (number > 0 and depths[number] == 0):
             return False
         if link >= 0:
@@ -148,7 +148,7 @@ def pack(tree: Splits, depths: NDArray, forest: Forest, index: int, root: int) -
     head.root = root
     head.depth = head.n_tops = steps = rows = 0
     for number in range(len(tree.links)):
-        link, at, depth = np.int64(tree.links[number]), root + number, np.int64(depths[number])
+        link, at, depth = signed(tree.links[number]), root + number, signed(depths[number])
         if link >= 0:
             left, rounded, exact = 2 * link + 1, tree.rounded[link], tree.exact[link]
             rule = (not tree.missing_left[link]) << (forest.bits - 1) | tree.features[link]
@@ -165,6 +165,6 @@ def pack(tree: Splits, depths: NDArray, forest: Forest, index: int, root: int) -
         if len(forest.lefts):
             forest.lefts[at], left = left, 0
         high = np.uint64(np.float32(rounded).view(np.uint32)) << np.uint64(32)
-        forest.nodes[at] = high | np.uint64(left << forest.bits | np.int64(rule))
+        forest.nodes[at] = high | np.uint64(left << forest.bits | signed(rule))
         forest.exact[at] = exact
     head.mean_depth = min(max(steps // max(rows, 1) + 1, forest.top_levels), head.depth)

@@ -6,12 +6,11 @@ which keeps later reads of their codes close together.
 
 from typing import Any
 
-import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.tree.codes import TOP_CODE
-from fastens._kernels.tree.declare import routine
+from fastens._kernels.tree.declare import routine, signed
 from fastens._kernels.tree.layout import Bag
 
 
@@ -26,7 +25,7 @@ def _deal(
     right: int,
 ) -> Any:
     """Move the rows at `source` to the free places `left` and `right`; return the next two."""
-    skip = 1 - np.int64(node.missing_left)  # Subtracting it makes the missing code the highest.
+    skip = 1 - signed(node.missing_left)  # Subtracting it makes the missing code the highest.
     cut = node.cut - skip
     for position in source:
         i = unsigned(position)
@@ -34,7 +33,7 @@ def _deal(
         code = column[row]
         if recode is not None:
             code = recode[code]
-        goes_right = (cut - ((np.int64(code) - skip) & TOP_CODE)) >> 63
+        goes_right = (cut - ((signed(code) - skip) & TOP_CODE)) >> 63
         to = unsigned(left + ((right - left) & goes_right))
         bag.rows[to], bag.weights[to], bag.targets[to] = row, weight, target
         left += 1 + goes_right

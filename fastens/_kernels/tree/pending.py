@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.declare import compiled_as, pasted, routine
+from fastens._kernels.tree.declare import compiled_as, pasted, routine, signed
 
 
 def _emit_copy_node(_: Any, source: Any, target: Any) -> Any:
@@ -47,7 +46,7 @@ def push(pending: NDArray, progress: Any, best_first: bool) -> None:
 def pop(pending: NDArray, progress: Any, best_first: bool) -> None:
     """Move the next node to just past the end of `pending`."""
     progress.n_pending -= 1
-    i, n = np.int64(0), progress.n_pending
+    i, n = signed(0), progress.n_pending
     if best_first:
         _swap(pending, i, n)
     while best_first and 2 * i + 1 < n:

@@ -13,7 +13,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import CACHE_LINE, kernel, reads, writes
-from fastens._kernels.tree.declare import for_each_float, pasted, routine
+from fastens._kernels.tree.declare import for_each_float, pasted, routine, signed
 from fastens._kernels.tree.pack import FOREST, PAYOUTS, Forest, Payouts
 from fastens._kernels.tree.predict_vectors import (
     ROW_LANES,
@@ -64,8 +64,8 @@ def _advance(
                 step_down(x, nodes, exact, lefts, ats, offsets, lane, sizes)
         else:
             for lane in range(n):
-                at, node = np.int64(ats[lane]), nodes[ats[lane]]
-                value = x[unsigned(np.int64(offsets[lane]) + feature_of(node, bits) * stride)]
+                at, node = signed(ats[lane]), nodes[ats[lane]]
+                value = x[unsigned(signed(offsets[lane]) + feature_of(node, bits) * stride)]
                 right = goes_right(value, x.itemsize == 2, node, at, exact, sets, bits)
                 ats[lane] = left_of(node, at, lefts, bits) + right
 
@@ -80,8 +80,8 @@ def _drop_arrivals(forest: Forest, root: int, work: NDArray, n: int) -> int:
         at, offset, lane = ats[i], offsets[i], lanes[i]
         reached[lane] = at
         ats[n_kept], offsets[n_kept], lanes[n_kept] = at, offset, lane
-        n_kept += unsigned(at != left_of(nodes[at], np.int64(at), lefts, forest.bits))
-    return np.int64(n_kept)
+        n_kept += unsigned(at != left_of(nodes[at], signed(at), lefts, forest.bits))
+    return signed(n_kept)
 
 
 @pasted
@@ -113,10 +113,10 @@ def _pay(payouts: Payouts, entries: NDArray, rows: NDArray, leaves: NDArray, out
             out[rows[lane], 0] += values[entries[leaves[lane]], 0]
     elif width == 2:
         for lane in range(len(rows)):
-            add_pair(out, 2 * np.int64(rows[lane]), values, 2 * np.int64(entries[leaves[lane]]))
+            add_pair(out, 2 * signed(rows[lane]), values, 2 * signed(entries[leaves[lane]]))
     else:
         for lane in range(len(rows)):
-            i, entry = np.int64(rows[lane]), np.int64(entries[leaves[lane]])
+            i, entry = signed(rows[lane]), signed(entries[leaves[lane]])
             if entry < n_single:
                 out[rows[lane], payouts.columns[unsigned(entry)]] += payouts.amounts[
                     unsigned(entry)

@@ -6,7 +6,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import reads, writes
-from fastens._kernels.tree.declare import for_each_float
+from fastens._kernels.tree.declare import for_each_float, signed
 from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
 
@@ -51,7 +51,7 @@ def _predict_rows(
         for column in range(out.shape[1]):
             out[i, column] = base[column]
         for tree in range(len(roots)):
-            entry = np.int64(entries[unsigned(ats[tree])])
+            entry = signed(entries[unsigned(ats[tree])])
             if entry < len(columns):
                 out[i, columns[entry]] += amounts[entry]
             else:

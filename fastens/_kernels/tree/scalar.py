@@ -10,7 +10,7 @@ from fastens._kernels.jit import subroutine
 from fastens._kernels.prefetch import prefetch
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
 from fastens._kernels.tree.columns import View, cell_of, column_of, ends_run, is_constant
-from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.declare import inlined, routine, signed
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
     AHEAD,
@@ -91,36 +91,36 @@ def _fill_group(cells: NDArray, table: Table, bag: Bag, group: NDArray, node: An
     """The histograms by bin of the first n features of the group, in one pass over the rows."""
     slot, n_features, centre = node.slot, len(table.features), node.centre
     for place in range(n):
-        start = _histogram_start(slot, n_features, np.int64(group[place]), place)
+        start = _histogram_start(slot, n_features, signed(group[place]), place)
         for i in range(
             unsigned(start), unsigned(start + table.features[group[place]].n_bins * CELL)
         ):
             cells[i] = 0.0
-    p0, p1, p2, p3 = np.int64(0), np.int64(n > 1), 2 * (n > 2), 3 * (n > 3)
+    p0, p1, p2, p3 = signed(0), signed(n > 1), 2 * (n > 2), 3 * (n > 3)
     f0, f1, f2, f3 = (
-        np.int64(group[p0]),
-        np.int64(group[p1]),
-        np.int64(group[p2]),
-        np.int64(group[p3]),
+        signed(group[p0]),
+        signed(group[p1]),
+        signed(group[p2]),
+        signed(group[p3]),
     )
     column0, start0 = column_of(table, node, f0), _histogram_start(slot, n_features, f0, p0)
     column1, start1 = column_of(table, node, f1), _histogram_start(slot, n_features, f1, p1)
     column2, start2 = column_of(table, node, f2), _histogram_start(slot, n_features, f2, p2)
     column3, start3 = column_of(table, node, f3), _histogram_start(slot, n_features, f3, p3)
     for i in range(unsigned(node.start), unsigned(node.stop)):
-        row, weight, later = bag.rows[i], bag.weights[i], np.int64(bag.rows[i + unsigned(AHEAD)])
+        row, weight, later = bag.rows[i], bag.weights[i], signed(bag.rows[i + unsigned(AHEAD)])
         prefetch(column0, later)
         terms = 1.0, weight, weight * (bag.targets[i] - centre), 0.0
-        add_to_cell(cells, start0 + (np.int64(column0[row]) >> STEP_BITS) * CELL, terms)
+        add_to_cell(cells, start0 + (signed(column0[row]) >> STEP_BITS) * CELL, terms)
         if n > 1:
             prefetch(column1, later)
-            add_to_cell(cells, start1 + (np.int64(column1[row]) >> STEP_BITS) * CELL, terms)
+            add_to_cell(cells, start1 + (signed(column1[row]) >> STEP_BITS) * CELL, terms)
         if n > 2:
             prefetch(column2, later)
-            add_to_cell(cells, start2 + (np.int64(column2[row]) >> STEP_BITS) * CELL, terms)
+            add_to_cell(cells, start2 + (signed(column2[row]) >> STEP_BITS) * CELL, terms)
         if n > 3:
             prefetch(column3, later)
-            add_to_cell(cells, start3 + (np.int64(column3[row]) >> STEP_BITS) * CELL, terms)
+            add_to_cell(cells, start3 + (signed(column3[row]) >> STEP_BITS) * CELL, terms)
 
 
 def lacks_histograms(sums: ScalarSums, node: Any) -> bool:
@@ -144,7 +144,7 @@ def group_histogram(sums: ScalarSums, table: Table, node: Any, feature: int, pla
 def subtract_sibling(
     sums: ScalarSums, table: Table, bag: Bag, scratch: Scratch, larger: Any, smaller: Any
 ) -> None:
-    cells, group, n_features, n = sums.cells, scratch.group, len(table.features), np.int64(0)
+    cells, group, n_features, n = sums.cells, scratch.group, len(table.features), signed(0)
     smaller.slot = larger.slot + 1
     for feature in range(n_features):
         group[n] = feature
@@ -152,11 +152,11 @@ def subtract_sibling(
         if n == GROUP or (n > 0 and feature == n_features - 1):
             _fill_group(cells, table, bag, group, smaller, n)
             for place in range(n):
-                whole = _histogram_start(larger.slot, n_features, np.int64(group[place]), place)
+                whole = _histogram_start(larger.slot, n_features, signed(group[place]), place)
                 part = unsigned(whole + n_features * HISTOGRAM)
                 for i in range(unsigned(table.features[group[place]].n_bins * CELL)):
                     cells[unsigned(whole) + i] -= cells[part + i]
-            n = np.int64(0)
+            n = signed(0)
 
 
 def fill(
@@ -248,7 +248,7 @@ def score_cut(
     n_left, weight, amount = _left_sums(codes, bag.weights, bag.targets, node, cut, skip)
     scale = 1 / node.weight
     gain = _gain(settings.entropy, weight * scale, amount * scale, node)
-    return merit_of(judge, n_left, weight, amount, gain, np.int64(0))
+    return merit_of(judge, n_left, weight, amount, gain, signed(0))
 
 
 def one_number(sums: ScalarSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:

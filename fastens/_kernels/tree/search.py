@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastens._kernels.random import random_below, random_unit
 from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE, Ruler, cut_between
 from fastens._kernels.tree.columns import View, column_of, is_constant, sort_rows, zoom
-from fastens._kernels.tree.declare import inlined, pasted, routine
+from fastens._kernels.tree.declare import inlined, pasted, routine, signed
 from fastens._kernels.tree.judge import (
     BASE,
     Judge,
@@ -70,14 +70,14 @@ def _try_rows(
         return False
     order[n] = TOP_CODE << POSITION_BITS
     missing = order[0] <= POSITION
-    first = np.int64(0)  # Numba would compile the sweep again for a literal.
+    first = signed(0)  # Numba would compile the sweep again for a literal.
     # Missing rows sort first, so a second sweep that skips them sends them right.
     for skips in range(1 + missing):
         merit = sweep_rows(sums, order, bag, settings, node, candidate.judge, first, n - 1 + skips)
         if improves(node, merit):
             j = position_of(merit)
-            cut = np.int64(order[j]) >> POSITION_BITS | ignored if j < n - 1 else TOP_CODE
-            high = np.int64(order[j + 1]) >> POSITION_BITS
+            cut = signed(order[j]) >> POSITION_BITS | ignored if j < n - 1 else TOP_CODE
+            high = signed(order[j + 1]) >> POSITION_BITS
             choose(node, candidate.feature, cut, high, missing, skips == 0)
         while order[first] <= POSITION:
             first += 1
@@ -151,7 +151,7 @@ def _try_cells(
     stands out. Returns whether the feature varies.
     """
     cells, width, judge = sums.cells, cell_width(sums), candidate.judge
-    view = View(np.int64(STEP_BITS), np.int64(0), n_bins)
+    view = View(signed(STEP_BITS), signed(0), n_bins)
     while True:
         if start < 0:
             start = fill(sums, candidate.column, candidate.rows, bag, settings, node, view)
@@ -197,13 +197,13 @@ def _try_at_random(
         low = min(low, codes[i] if codes[i] else np.uint16(TOP_CODE))
     if least == high:
         return False
-    cut, skip, share = TOP_CODE, np.int64(1), random_unit(node.seed, DRAW_CUT + feature)
+    cut, skip, share = TOP_CODE, signed(1), random_unit(node.seed, DRAW_CUT + feature)
     if low < high:
-        skip = random_below(node.seed, DRAW_SIDE + feature, np.int64(2)) if least == 0 else skip
+        skip = random_below(node.seed, DRAW_SIDE + feature, signed(2)) if least == 0 else skip
         if is_ranked:
-            cut = np.int64(low) + np.int64(share * (high - low))
+            cut = signed(low) + signed(share * (high - low))
         else:
-            cut = cut_between(ruler, feature, np.int64(low), np.int64(high), share)
+            cut = cut_between(ruler, feature, signed(low), signed(high), share)
     if improves(node, score_cut(sums, codes, bag, settings, node, candidate.judge, cut, skip)):
         choose(node, feature, cut, cut + 1, least == 0, skip == 0)
     return True
@@ -259,15 +259,15 @@ def find_split(
     sorts = n < settings.sort_below
     fills = not sorts and lacks_histograms(sums, node)
     wanted = 1 if n == 2 else settings.max_features  # All splits of two rows are equal.
-    node.gain, n_drawn = -1.0, np.int64(0)
+    node.gain, n_drawn = -1.0, signed(0)
     while n_drawn < n_features and (n_drawn < wanted or node.gain < 0):
         n_drawn, size, n_numeric = _draw_group(
             table, scratch, node, n_drawn, max(wanted, n_drawn + 1)
         )
         if fills and n_numeric:
-            fill_group(sums, table, bag, scratch.group, node, np.int64(n_numeric))
+            fill_group(sums, table, bag, scratch.group, node, signed(n_numeric))
         for place in range(size):
-            number = np.int64(scratch.group[place])
+            number = signed(scratch.group[place])
             feature, column, rows = table.features[number], column_of(table, node, number), bag.rows
             trust, n_cells, start = 1.0, feature.n_bins, -1
             if levels is not None and feature.n_levels:

@@ -1,10 +1,12 @@
 """One step down a packed tree for one row: the rule that all prediction follows."""
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.declare import inlined
+from fastens._kernels.tree.declare import inlined, signed
 
 
 @inlined
@@ -13,7 +15,7 @@ def _is_listed(sets: NDArray, start: int, level: int) -> bool:
 
     A set is a count and then that many 32-bit masks, or minus a count and that many sorted levels.
     """
-    size = np.int64(sets[unsigned(start)])
+    size = signed(sets[unsigned(start)])
     if size >= 0:
         word = level >> 5
         return 0 <= word < size and (sets[unsigned(start + 1 + word)] >> (level & 31)) & 1 == 1
@@ -27,15 +29,15 @@ def _is_listed(sets: NDArray, start: int, level: int) -> bool:
 
 @inlined
 def feature_of(node: np.uint64, bits: int) -> int:
-    return np.int64(node & unsigned((1 << (bits - 1)) - 1))
+    return signed(node & unsigned((1 << (bits - 1)) - 1))
 
 
 @inlined
 def left_of(node: np.uint64, at: int, lefts: NDArray, bits: int) -> int:
     """The left child of the node at position `at`. A leaf is its own."""
     if len(lefts):
-        return np.int64(lefts[unsigned(at)])
-    return np.int64(node & unsigned(0xFFFFFFFF)) >> bits
+        return signed(lefts[unsigned(at)])
+    return signed(node & unsigned(0xFFFFFFFF)) >> bits
 
 
 @inlined
@@ -46,12 +48,12 @@ def goes_right(
     threshold = np.uint32(node >> unsigned(32)).view(np.float32)
     rounded = np.float32(value)
     missing = value == 0 if coded else value != value
-    right = rounded > threshold
+    right: Any = rounded > threshold
     if not abs(rounded - threshold) > 0 and not missing:  # Seldom, unless it is categorical.
         if threshold == threshold:
             right = value > exact[unsigned(at)]
         else:
-            level = np.int64(min(max(np.float64(value), -1.0), 2.0**20)) - coded
-            right = not _is_listed(sets, np.int64(exact[unsigned(at)]), level)
+            level = signed(min(max(np.float64(value), -1.0), 2.0**20)) - coded
+            right = not _is_listed(sets, signed(exact[unsigned(at)]), level)
     missing_right = (node >> unsigned(bits - 1)) & unsigned(1) != 0
     return (missing & missing_right) | (right & (not missing))

@@ -31,6 +31,24 @@ def table(n, n_features=30):
     return X[:n], y[:n], X[n:], y[n:]
 
 
+def numbers(n, n_features=30):
+    """As `table`, with a numeric target."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n + n // 4, n_features))
+    y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + abs(X[:, 3]) + rng.normal(size=len(X))
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+def frame(n):
+    """A DataFrame with a categorical column and gaps, and three classes."""
+    X, y, *held_out = numbers(n, 15)
+    X, y = pd.DataFrame(np.vstack([X, held_out[0]])).add_prefix("x"), np.r_[y, held_out[1]]
+    sector = np.random.default_rng(2).integers(11, size=len(X))
+    X = X.mask(X > 2).assign(sector=pd.Categorical(sector))
+    y = np.digitize(y + sector % 3, [1, 2.5])
+    return X[:n], y[:n], X[n:], y[n:]
+
+
 def matrix(n):
     return indicator_matrix(labels(n, 10))
 
@@ -41,6 +59,10 @@ def draws(library, ind_mat):
     numba.set_num_threads(1)
     library.seq_bootstrap(ind_mat, 2)
     return lambda: library.seq_bootstrap(ind_mat, random_state=np.random.RandomState(0))
+
+
+def risklabai_draws(library, ind_mat):
+    return lambda: library.sequential_bootstrap(ind_mat, random_state=0)
 
 
 def uniqueness(library, data):
@@ -176,6 +198,70 @@ CASES = [
     ),
     *(
         race(
+            name,
+            title,
+            "sklearn.ensemble",
+            script(estimator, **options),
+            data,
+            target,
+            score=ACCURACY["score"],
+            metric="R²" if "Regressor" in estimator else "accuracy",
+        )
+        for name, title, estimator, options, data, target in [
+            (
+                "extra-trees-50000",
+                "extra trees script, 20 trees on 50,000 x 30",
+                "ExtraTreesClassifier",
+                {"n_estimators": 20, "n_jobs": 1},
+                partial(table, 50_000),
+                5,
+            ),
+            (
+                "extra-trees-regression-20000",
+                "extra trees script, regression, 10 trees on 20,000 x 30",
+                "ExtraTreesRegressor",
+                {"n_estimators": 10, "n_jobs": 1},
+                partial(numbers, 20_000),
+                5,
+            ),
+            (
+                "boosting-100000",
+                "HistGradientBoosting script, 100,000 x 30",
+                "HistGradientBoostingClassifier",
+                {},
+                partial(table, 100_000),
+                3,
+            ),
+            (
+                "boosting-regression-100000",
+                "HistGradientBoosting script, regression, 100,000 x 30",
+                "HistGradientBoostingRegressor",
+                {},
+                partial(numbers, 100_000),
+                3,
+            ),
+            (
+                "boosting-frame-20000",
+                "HistGradientBoosting script, three classes, 20,000 x 16 with a category",
+                "HistGradientBoostingClassifier",
+                {},
+                partial(frame, 20_000),
+                3,
+            ),
+        ]
+    ),
+    race(
+        "risklabai-bootstrap-500",
+        "sequential_bootstrap, 500 labels",
+        "RiskLabAI.data.weights",
+        risklabai_draws,
+        partial(matrix, 500),
+        2,
+        score=lambda _, drawn: np.dot(drawn, np.arange(len(drawn))) % 9973,
+        metric="checksum of the draws",
+    ),
+    *(
+        race(
             f"{name}-200",
             f"{name} script, 200 x 5",
             "sklearn.ensemble",
@@ -186,6 +272,8 @@ CASES = [
         )
         for name, estimator, options in [
             ("forest", "RandomForestClassifier", {"n_jobs": 1}),
+            ("extra-trees", "ExtraTreesClassifier", {"n_jobs": 1}),
+            ("boosting", "HistGradientBoostingClassifier", {}),
             ("bagging", "BaggingClassifier", {"n_jobs": 1}),
             ("adaboost", "AdaBoostClassifier", {}),
         ]

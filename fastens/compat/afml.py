@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold
 
 from fastens._checks.scalars import check_choice
 from fastens.compat import _events, _folds
+from fastens.compat._refits import fold_scores
 from fastens.compat.mlfinpy.sampling import seq_bootstrap
 from fastens.spans import Spans
 
@@ -114,4 +115,4 @@ def cvScore(
     metric = _METRICS[check_choice("scoring", scoring, _METRICS)]
     if cvGen is None:
         cvGen = PurgedKFold(3 if cv is None else cv, t1, pctEmbargo or 0.0)
-    return _folds.fold_scores(clf, X, y, cvGen, sample_weight, sample_weight, metric)
+    return fold_scores(clf, X, y, cvGen, sample_weight, sample_weight, metric)

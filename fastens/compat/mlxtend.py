@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastens._checks.limits import MAX_DRAWS
 from fastens._checks.scalars import check_int
 from fastens._data.door import make_dataset
+from fastens.compat._refits import threads_for_refits, without_labels
 from fastens.evaluation.bias_variance import decompose
-from fastens.learners.small_fits import threads_for
 from fastens.resampling.plan import Draw
 
 __all__ = ["bias_variance_decomp"]
@@ -37,9 +37,9 @@ def bias_variance_decomp(
     """
     if loss not in _LOSSES:
         raise NotImplementedError(f"loss must be one of {list(_LOSSES)}, got {loss!r}")
-    X_train, X_test = (X.to_numpy() if hasattr(X, "loc") else X for X in (X_train, X_test))
-    train = make_dataset(X_train, y_train, fit_params.pop("sample_weight", None))
-    n_jobs = threads_for([estimator], train.X, None)
+    inputs = X_train, y_train, fit_params.pop("sample_weight", None)
+    train, X_test = make_dataset(*map(without_labels, inputs)), without_labels(X_test)
+    n_jobs = threads_for_refits(estimator, train.X)
     plain = all(map(_plain_numbers, (train.X, X_test))) and train.X.shape[1] == X_test.shape[1]
     if fit_params or not hasattr(estimator, "__sklearn_tags__"):
         estimator = _WithParams(estimator, fit_params, {})

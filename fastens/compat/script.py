@@ -1,12 +1,15 @@
 """`fastens run`: runs a script or a module as `python` would, but patched."""
 
-import logging
 import os
 import runpy
+import shutil
 import sys
+import tempfile
 import traceback
+from pathlib import Path
 
-from fastens.compat.patching import patch
+from fastens.compat.journal import JOURNAL_VARIABLE, summary, watch_unpatched_ensembles
+from fastens.compat.patching import patch, patched_libraries
 
 _USAGE = "usage: fastens run script.py [args ...] | fastens run -m module [args ...]"
 
@@ -21,8 +24,21 @@ def run_patched(argv: list[str]) -> int:
     if not as_module and not os.path.exists(argv[0]):
         print(f"fastens run: cannot open {argv[0]!r}\n{_USAGE}", file=sys.stderr)
         return 2
-    _show_each_log_line_once()
     patch()
+    left_alone, process = watch_unpatched_ensembles(), os.getpid()
+    journal = Path(tempfile.mkdtemp(prefix="fastens-run-"), "fits")
+    journal.touch()
+    os.environ[JOURNAL_VARIABLE] = str(journal)
+    try:
+        return _run(argv, as_module)
+    finally:
+        if os.getpid() == process:  # A child that the script forked may end here too.
+            lines = summary(journal, left_alone, patched_libraries() - {"sklearn"})
+            shutil.rmtree(journal.parent)
+            print(*(f"fastens: {line}" for line in lines), sep="\n", file=sys.__stderr__)
+
+
+def _run(argv: list[str], as_module: bool) -> int:
     sys.argv = argv
     sys.path[0] = os.getcwd() if as_module else os.path.dirname(os.path.realpath(argv[0]))
     try:
@@ -42,20 +58,3 @@ def run_patched(argv: list[str]) -> int:
         traceback.print_exception(type(error), error, frames)
         return 1
     return 0
-
-
-def _show_each_log_line_once() -> None:
-    shown: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in shown
-        shown.add(record.getMessage())
-        return new
-
-    handler = logging.StreamHandler()
-    handler.addFilter(is_new)
-    handler.setFormatter(logging.Formatter("fastens: %(message)s"))
-    logger = logging.getLogger("fastens.compat")
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from importlib import import_module
@@ -29,9 +30,15 @@ CROSS_VALIDATORS = Registry()
 """,
     "RiskLabAI/backtest/__init__.py": "",
     "RiskLabAI/backtest/validation/__init__.py": "from .more import Combinatorial, PurgedKFold",
-    "RiskLabAI/backtest/validation/folds.py": "class PurgedKFold: private = True",
+    "RiskLabAI/backtest/validation/folds.py": """
+from abc import ABC
+class CrossValidator(ABC): ...
+class PurgedKFold(CrossValidator):
+    private = True
+    def __init__(self): super(PurgedKFold, self).__init__()
+""",
     "RiskLabAI/backtest/validation/more.py": "from .folds import PurgedKFold\n"
-    "class Combinatorial(PurgedKFold): ...",
+    "class Combinatorial(PurgedKFold):\n    def __init__(self): PurgedKFold.__init__(self)",
 }
 MODULES = "mlfinlab.user", "RiskLabAI.ensemble", "RiskLabAI.backtest.validation"
 
@@ -48,8 +55,8 @@ def replaced_names():
     return {
         f"{module.__name__}.{name}": value
         for module in [*loaded().values(), sklearn.ensemble]
-        for name, value in vars(module).items()
-        if name != "__loader__" and getattr(value, "__module__", "").startswith("fastens")
+        for name in vars(module)
+        if callable(value := getattr(module, name)) and value.__module__.startswith("fastens")
     }
 
 
@@ -59,10 +66,12 @@ def libraries(tmp_path, monkeypatch):
         (tmp_path / path).parent.mkdir(exist_ok=True)
         (tmp_path / path).write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
+    installed = {name: sys.modules.pop(name) for name in loaded()}
     yield
     fastens.unpatch()
     for name in loaded():
         del sys.modules[name]
+    sys.modules.update(installed)
 
 
 @pytest.mark.parametrize("imported_first", [True, False])
@@ -79,7 +88,7 @@ def test_every_name_is_swapped_and_restored(libraries, imported_first):
     assert ensemble.bagging_classifier_accuracy is risklabai.bagging_classifier_accuracy
     assert validation.PurgedKFold is risklabai.PurgedKFold
     assert validation.Combinatorial.private
-    assert len(replaced_names()) == 15
+    assert len(replaced_names()) == 19
     fastens.unpatch()
     assert not replaced_names()
     assert sys.meta_path == hooks
@@ -96,6 +105,19 @@ def test_the_registry_of_splitters_follows_the_patch(libraries, looked_up_first)
     assert registry["purgedkfold"].private
 
 
+def test_names_imported_before_the_patch_keep_working(libraries):
+    folds, more = (import_module(f"{MODULES[2]}.{name}") for name in ("folds", "more"))
+    splitter, draw = folds.PurgedKFold, import_module(MODULES[0]).draw
+    with fastens.patch():
+        assert folds.PurgedKFold is more.PurgedKFold is risklabai.PurgedKFold
+        stored = pickle.dumps([splitter(), more.Combinatorial(), draw, folds])
+        assert type(pickle.loads(stored)[0]) is splitter
+        assert isinstance(folds.PurgedKFold(2, None), folds.CrossValidator)
+        assert isinstance(more.Combinatorial(), folds.PurgedKFold)
+    assert pickle.loads(stored)[2:] == [draw, folds]
+    assert b"fastens" not in pickle.dumps([splitter(), draw])
+
+
 def test_only_the_outermost_block_unpatches():
     original = sklearn.ensemble.RandomForestClassifier
     with pytest.raises(KeyError), fastens.patch():
@@ -109,9 +131,12 @@ def test_only_the_outermost_block_unpatches():
 
 SCRIPT = """
 import sys
-from sklearn.ensemble import RandomForestClassifier
-for _ in range(2):
-    RandomForestClassifier(2).fit([[0], [1]], [0, 1])
+from joblib import Parallel, delayed
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+data = [[0], [1]], [0, 1]
+Parallel(2)(delayed(RandomForestClassifier(2).fit)(*data) for _ in range(2))
+members = [(str(a), RandomForestClassifier(2, ccp_alpha=a)) for a in (0, 1, 2)]
+VotingClassifier(members).fit(*data)
 print(__name__, sys.argv[1:])
 sys.exit(7)
 """
@@ -128,7 +153,11 @@ def test_run_passes_on_arguments_and_the_exit_status(tmp_path, target):
     (tmp_path / "study.py").write_text(SCRIPT)
     done = fastens_run(*target, "-m", "--help", "a b", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (7, "__main__ ['-m', '--help', 'a b']\n")
-    assert done.stderr == "fastens: RandomForestClassifier: fitted by fastens\n"
+    assert done.stderr.splitlines() == [
+        "fastens: fitted by fastens: RandomForestClassifier (3 fits)",
+        "fastens: fell back to scikit-learn: RandomForestClassifier (2 fits): ccp_alpha is set",
+        "fastens: left alone: VotingClassifier",
+    ]
 
 
 @pytest.mark.slow
@@ -138,4 +167,5 @@ def test_run_reports_failures_as_python_does(tmp_path):
     assert failed.returncode == 1
     assert failed.stderr.count("File ") == 1
     assert "ZeroDivisionError" in failed.stderr
+    assert failed.stderr.endswith("no scikit-learn ensemble was fitted by fastens\n")
     assert fastens_run("absent.py", cwd=tmp_path).returncode == 2

@@ -12,7 +12,8 @@ from sklearn.model_selection import KFold
 
 from fastens._checks.scalars import check_real
 from fastens.compat._events import train_times
-from fastens.compat._folds import Rows, check_t1, fold_scores, purged_folds
+from fastens.compat._folds import Rows, bare_rows, check_t1, purged_folds
+from fastens.compat._refits import fold_scores
 from fastens.resampling import purged
 from fastens.resampling.time_blocks import time_blocks
 from fastens.spans import Spans
@@ -98,7 +99,8 @@ class CombinatorialPurgedKFold(KFold):
         """Generate the training and test positions of each combination."""
         spans = Spans.from_t1(self.samples_info_sets)
         splitter = self._splitter(self._embargo(spans))
-        splits, blocks = list(splitter.split(X, spans=spans)), time_blocks(spans, self.n_splits)
+        splits = list(splitter.split(bare_rows(X), spans=spans))
+        blocks = time_blocks(spans, self.n_splits)
         tests = [np.flatnonzero(blocks == block).tolist() for block in range(self.n_splits)]
         self.backtest_paths = [
             [{"train": splits[path[test[0]]][0], "test": test} for test in tests]

@@ -1,15 +1,20 @@
 """Sequentially bootstrapped baggers that find each row's span by `X.index`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils.validation import has_fit_parameter
 
 from fastens._checks.rows import refuse_rows
-from fastens._data.dataset import count_rows
+from fastens._data.dataset import Dataset, count_rows
 from fastens.bagging.estimators import BaggingClassifier, BaggingRegressor, _Bagging
 from fastens.compat._events import ends_of, indicator_matrix, spans_on_all_times
+from fastens.compat._refits import without_labels
+from fastens.learners.any_learner import AnyLearner
+from fastens.learners.learner import Ballot, Learner
 from fastens.spans import Spans
 
 
@@ -54,7 +59,7 @@ class _SequentialBagging(_Bagging):
         if spans is None:
             spans = self._all_spans()
             spans = spans[_label_rows(X, ends_of(self.samples_info_sets).index, spans)]
-        super().fit(X, y, sample_weight, spans)
+        super().fit(_features(X), without_labels(y), without_labels(sample_weight), spans)
         self.X_time_index = getattr(X, "index", None)
         self.n_features_ = self.n_features_in_
         return self
@@ -78,11 +83,38 @@ class _SequentialBagging(_Bagging):
         return spans_on_all_times(ends_of(self.samples_info_sets), self.price_bars)
 
     def _base_estimator(self) -> Any:
-        if self.base_estimator is None:
-            return super()._base_estimator()
-        if self.estimator is not None:
+        if self.base_estimator is not None and self.estimator is not None:
             raise ValueError("give estimator or base_estimator, not both")
-        return self.base_estimator
+        if self.base_estimator is not None or self.estimator is not None:
+            return self.estimator if self.base_estimator is None else self.base_estimator
+        return super()._base_estimator().set_params(categorical_features=None)
+
+    def _make_learner(self, ballot: Ballot) -> Learner:
+        learner, member = super()._make_learner(ballot), self.estimator_
+        as_in_mlfinpy = isinstance(learner, AnyLearner) and not has_fit_parameter(member, "spans")
+        return _PlainLearner(member, ballot) if as_in_mlfinpy else learner
+
+    def _checked_rows(self, X: Any) -> Any:
+        return super()._checked_rows(_features(X))
+
+
+class _PlainLearner(AnyLearner):
+    """Its members see classes as positions, and keep their own folds, as mlfinpy's do."""
+
+    def prepare(self, data: Dataset, n_jobs: int | None) -> Dataset:
+        return replace(data, spans=None)
+
+
+def _features(X: Any) -> Any:
+    """X without infinity, which mlfinpy refuses, or the column labels that it would ignore."""
+    if isinstance(X, pd.DataFrame):
+        numbers = X.select_dtypes("floating").to_numpy(np.float64, na_value=np.nan)
+        if not all(isinstance(name, str) for name in X.columns):
+            X = X.set_axis(range(X.shape[1]), axis=1)
+    else:
+        numbers = X if isinstance(X, np.ndarray) and X.dtype.kind == "f" else np.empty((0, 0))
+    refuse_rows("X", np.isinf(numbers).any(axis=-1), "contains infinity")
+    return X
 
 
 def _label_rows(X: Any, starts: pd.Index, spans: Spans) -> Any:

@@ -12,6 +12,7 @@ from fastens.compat.risklabai.weights import (
     calculate_time_decay,
     expand_label_for_meta_labeling,
     sample_weight_absolute_return_meta_labeling,
+    sequential_bootstrap,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "expand_label_for_meta_labeling",
     "plot_bootstrap_accuracy_distribution",
     "sample_weight_absolute_return_meta_labeling",
+    "sequential_bootstrap",
 ]

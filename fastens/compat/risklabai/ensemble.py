@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import validate_data
 
 from fastens import theory
 from fastens._checks.limits import MAX_MEMBERS
 from fastens._checks.rows import check_length
 from fastens._checks.scalars import check_choice, check_int
-from fastens.bagging.estimators import BaggingClassifier
-from fastens.tree import DecisionTreeClassifier
-from fastens.tree.features import check_features
+from fastens.compat.sklearn import BaggingClassifier
 
 Floats = NDArray[np.float64]
 
@@ -104,9 +104,9 @@ class BaggingClassifierAccuracy:
         """Each tree's class numbers."""
         if self.estimators_ is None:
             raise NotFittedError("there are no trees yet; call fit")
-        X = check_features(self.clf, X, reset=False)
+        X = validate_data(self.clf, X, reset=False, dtype=np.float32, ensure_all_finite="allow-nan")
         for tree, features in zip(self.estimators_, self.clf.estimators_features_, strict=True):
-            yield tree.predict(X if len(features) == X.shape[1] else X[:, features])
+            yield tree.predict(X if len(features) == X.shape[1] else X[:, features], False)
 
 
 def calculate_bootstrap_accuracy(

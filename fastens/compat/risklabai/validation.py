@@ -1,18 +1,21 @@
 """Purged folds over one asset, or over a dictionary of assets that are purged separately."""
 
+from abc import ABC
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
 
 from fastens.compat import _events, _folds
 from fastens.compat._folds import Rows
+from fastens.compat._refits import without_labels
 from fastens.evaluation.cross_validation import cross_val_predict
 from fastens.spans import Spans
 
 
-class PurgedKFold:
+class PurgedKFold(ABC):  # noqa: B024 (The patch registers the original as a subclass.)
     """Purged folds. The embargo is `int(rows * embargo)` rows past the first after the test."""
 
     def __init__(self, n_splits: int, times: Any, embargo: float = 0) -> None:
@@ -76,13 +79,15 @@ class PurgedKFold:
                 for asset, splitter in self._by_asset(data)
             }
         method = "predict_proba" if predict_probability else "predict"
+        if sample_weights is None and has_fit_parameter(estimator, "sample_weight"):
+            sample_weights = np.ones(len(data))  # A forest draws other bags without them.
         folds = list(self.split(data))
         predicted = cross_val_predict(
             estimator,
             data,
-            labels,
+            without_labels(labels),
             cv=folds,
-            sample_weight=sample_weights,
+            sample_weight=without_labels(sample_weights),
             method=method,
             n_jobs=n_jobs,
         )

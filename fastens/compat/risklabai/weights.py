@@ -4,8 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from fastens._checks.limits import MAX_DRAWS
+from fastens._checks.scalars import check_int
 from fastens.compat import _events
+from fastens.resampling.indicator import IndicatorBag, as_indicators
 from fastens.spans import Spans
 
 
@@ -19,6 +23,22 @@ def expand_label_for_meta_labeling(
 def calculate_average_uniqueness(index_matrix: pd.DataFrame) -> pd.Series:
     """Each column's uniqueness; 0 for an empty one."""
     return _events.column_uniqueness("index_matrix", index_matrix, 0.0)
+
+
+def sequential_bootstrap(
+    indicator_matrix: Any,
+    sample_length: int | None = None,
+    random_state: int | np.random.Generator | None = None,
+) -> NDArray[np.intp]:
+    """Sequentially bootstrapped column positions: with one seed, RiskLabAI's own draws."""
+    ones = as_indicators("indicator_matrix", indicator_matrix)
+    if not (covers := ones.any(axis=0)).all():
+        raise ValueError(f"indicator_matrix has no 1 in column {covers.argmin()}")
+    size = ones.shape[1] if sample_length is None else sample_length
+    size = check_int("sample_length", size, 0, MAX_DRAWS)
+    if not size:
+        return np.empty(0, np.intp)
+    return IndicatorBag(ones).draw(np.random.default_rng(random_state).random(size)).astype(np.intp)
 
 
 def sample_weight_absolute_return_meta_labeling(

@@ -1,6 +1,7 @@
 """Measures the tables of what-helps.md and writes them into it: `python docs/what_helps.py`."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,45 +12,72 @@ from fastens.datasets import load_ecb_panel
 
 PAGE = Path(__file__).with_name("what-helps.md")
 HORIZON, PERSISTENCE, N_FEATURES = 20, 0.97, 9
-N_HISTORIES, N_DAYS, N_MEMBERS = 40, 2500, 100
+N_HISTORIES, N_DAYS = 10, 2500
 
-BAGGING = {"n_estimators": N_MEMBERS, "max_features": None, "sampler": "uniform"}
+FULL = {"max_samples": None, "max_features": None, "sampler": "uniform"}
 RECIPES = {
-    "one tree": BAGGING | {"n_estimators": 1, "bootstrap": False},
-    "bagging": BAGGING,
-    "bagging, a third of the features a node": BAGGING | {"max_features": 1 / 3},
-    "bagging, sequential": BAGGING | {"sampler": "sequential"},
-    "bagging, small bags": BAGGING | {"max_samples": "uniqueness"},
-    "bagging, small sequential bags": BAGGING
-    | {"sampler": "sequential", "max_samples": "uniqueness"},
-    "all three": BAGGING
-    | {"max_features": 1 / 3, "sampler": "sequential", "max_samples": "uniqueness"},
+    "one tree": FULL | {"n_estimators": 1, "bootstrap": False},
+    "full bags": FULL,
+    "full sequential bags": FULL | {"sampler": "sequential"},
+    "full bags, a third of the features a node": FULL | {"max_features": 1 / 3},
+    '`"uniqueness"` bags': FULL | {"max_samples": "uniqueness"},
+    "the defaults": {},
+}
+MODELS = {
+    "forest, full bags": partial(fastens.RandomForestRegressor, max_samples=None),
+    'forest, `"uniqueness"`': partial(fastens.RandomForestRegressor, max_samples="uniqueness"),
+    "default forest": fastens.RandomForestRegressor,
+    "default booster": fastens.GradientBoostingRegressor,
+    "default average": fastens.WeightedAverageRegressor,
+}
+MARKETS = {  # Days, assets, and the strength of the drift.
+    "no signal": (1_500, 1, 0),
+    "one asset": (1_500, 1, 0.15),
+    "30 assets, 200 days": (200, 30, 0.15),
 }
 
 
-def simulate(n_days, seed):
-    """Slow features, three of which set each day's drift, and the next 20 days' return."""
+def simulate(n_days, n_assets, strength, seed):
+    """Slow features, three of which set each day's drift, the next 20 days' return, and spans."""
     generator = np.random.default_rng(seed)
-    shocks = generator.normal(size=(200 + n_days + HORIZON, N_FEATURES))
+    shocks = generator.normal(size=(200 + n_days + HORIZON, n_assets, N_FEATURES))
     X = lfilter([np.sqrt(1 - PERSISTENCE**2)], [1, -PERSISTENCE], shocks, axis=0)[200:]
-    drift = 0.1 * (X[:, 0] + np.sign(X[:, 1]) + X[:, 0] * X[:, 2])
-    price = np.cumsum(drift + generator.normal(size=len(X)))
-    return X[:n_days], (price[HORIZON:] - price[:-HORIZON]) / np.sqrt(HORIZON)
+    drift = strength * (X[..., 0] + np.sign(X[..., 1]) + X[..., 0] * X[..., 2])
+    price = np.cumsum(drift + generator.normal(size=drift.shape), axis=0)
+    y = (price[HORIZON:] - price[:-HORIZON]).ravel() / np.sqrt(HORIZON)
+    starts = np.arange(n_days).repeat(n_assets)
+    return X[:n_days].reshape(-1, N_FEATURES), y, fastens.Spans(starts, starts + HORIZON)
+
+
+def histories_and_test_rows(n_days, n_assets, strength):
+    histories = [simulate(n_days, n_assets, strength, seed + 1) for seed in range(N_HISTORIES)]
+    return histories, *simulate(1, 2_000, strength, seed=0)[:2]
 
 
 def with_error(values):
     return f"{np.mean(values):.3f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.3f}"
 
 
-def simulated_table():
-    spans = fastens.Spans(np.arange(N_DAYS), np.arange(N_DAYS) + HORIZON)
-    histories = [simulate(N_DAYS, seed) for seed in range(1, N_HISTORIES + 1)]
-    X_test, y_test = (part[::HORIZON] for part in simulate(2000 * HORIZON, seed=0))
-    yield "recipe", "member variance", "member correlation", "ensemble variance", "held-out R²"
+def markets_table():
+    markets = [histories_and_test_rows(*market) for market in MARKETS.values()]
+    yield "model", *MARKETS
+    for name, make in MODELS.items():
+        cells = []
+        for histories, X_test, y_test in markets:
+            models = [make(random_state=0).fit(X, y, spans=spans) for X, y, spans in histories]
+            cells.append(with_error([model.score(X_test, y_test) for model in models]))
+            if hasattr(models[0], "max_samples_"):
+                cells[-1] += f" ({np.median([model.max_samples_ for model in models]):,.0f})"
+        yield name, *cells
+
+
+def variance_table():
+    histories, X_test, y_test = histories_and_test_rows(*MARKETS["one asset"])
+    yield "forest", "member variance", "member correlation", "ensemble variance", "held-out R²"
     for name, recipe in RECIPES.items():
         forests = (
             fastens.RandomForestRegressor(**recipe, random_state=seed).fit(X, y, spans=spans)
-            for seed, (X, y) in enumerate(histories)
+            for seed, (X, y, spans) in enumerate(histories)
         )
         # Histories x members x test rows.
         predicted = np.array([[tree.predict(X_test) for tree in forest] for forest in forests])
@@ -59,21 +87,6 @@ def simulated_table():
         rho = f"{fastens.average_correlation(members).correlation:.3f}" if len(members) > 1 else ""
         variances = f"{members.var():.3f}", f"{members.mean(axis=0).var():.3f}"
         yield name, variances[0], rho, variances[1], with_error(scores)
-
-
-def currency_table():
-    data = load_ecb_panel()
-    yield "recipe", "naive out-of-bag", "purged k-fold", "baseline"
-    for name, recipe in RECIPES.items():
-        forest = fastens.RandomForestClassifier(**recipe, random_state=0)
-        result = fastens.audit(forest, data.X, data.y, spans=data.spans, random_state=0)
-        naive, purged = result.scores["naive_oob"], result.table.loc["purged_kfold"]
-        yield (
-            name,
-            "" if np.isnan(naive) else f"{naive:.3f}",
-            f"{purged.score:.3f} ± {purged.std_error:.3f}",
-            f"{purged.baseline:.3f}",
-        )
 
 
 def uniqueness_table():
@@ -110,5 +123,5 @@ def write(table):
 
 
 if __name__ == "__main__":
-    for table in simulated_table, currency_table, uniqueness_table:
+    for table in markets_table, variance_table, uniqueness_table:
         write(table)

@@ -16,9 +16,9 @@ from tests.kernels.test_jit import FULL_DISK
 def test_the_demo_shows_the_inflated_and_the_honest_scores(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main([]) == 0
-    naive, leak_free, purged = map(
-        float, re.findall(r"(0\.\d+) +[\d.]+ s", capsys.readouterr().out)
-    )
+    printed = capsys.readouterr().out
+    naive, leak_free, purged = map(float, re.findall(r"(0\.\d+) +[\d.]+ s", printed))
+    assert float(re.findall(r"walk-forward +(\S+)", printed)[1]) > 0.2  # The volatility.
     assert naive > 0.8
     assert leak_free == pytest.approx(0.5, abs=0.03)
     assert purged == pytest.approx(0.5, abs=0.03)

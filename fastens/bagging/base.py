@@ -26,9 +26,12 @@ from fastens._engine.fitting import atomic_fit
 from fastens._engine.runner import run
 from fastens._engine.sharing import shared_bags
 from fastens.bagging.out_of_bag import block_means, out_of_bag_score, rows_to_score, unseen_means
+from fastens.bagging.sizes import BagChoice, BagSearch, check_some_tree_can_split
 from fastens.learners.learner import Ballot, Committee, Learner
 from fastens.learners.small_fits import threads_for
+from fastens.learners.tree_learner import TreeLearner
 from fastens.resampling.bags import BagPlan, Balance, bag_size
+from fastens.resampling.pilot_blocks import ALL_ROWS, HELD_OUT, PilotBlocks, Settled, is_auto
 from fastens.resampling.rotation import Rotation
 from fastens.spans import Spans
 from fastens.spans.spans import check_embargo
@@ -41,6 +44,7 @@ class BaseBagging(BaseEstimator, ABC):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"spans": True}
     _fits_partitions = True
+    _refuses_constant_trees = True  # The drop-in classes allow them, as their originals do.
 
     n_estimators: int
     sampler: str
@@ -77,6 +81,10 @@ class BaseBagging(BaseEstimator, ABC):
         """`BagPlan`'s arguments for columns drawn once a member."""
         return {}
 
+    def _settings_left_alone(self) -> set[str]:
+        """The trees' settings that `max_samples="auto"` may adapt."""
+        return set()
+
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -> Self:
         """Fit the members, each on its own bag of rows.
@@ -91,7 +99,8 @@ class BaseBagging(BaseEstimator, ABC):
             Draw probabilities under the uniform bootstrap, and fit weights otherwise.
             Their scale has no effect, and rows of weight zero are never drawn.
         spans : Spans or t1 Series, optional
-            When each row's label starts and ends.
+            When each row's label starts and ends. With them, `max_samples="auto"` sizes the bags
+            on held-out blocks of time.
 
         Returns
         -------
@@ -107,7 +116,7 @@ class BaseBagging(BaseEstimator, ABC):
                 "already fitted when warm_start=True"
             )
         given = make_dataset(X, y, sample_weight, spans)
-        data, learner = self._prepare(given, warm)
+        data, learner, ballot = self._prepare(given, warm)
         self._check_scoring(data, warm)
         if not warm:
             self._seed = root_seed(self.random_state)
@@ -123,9 +132,14 @@ class BaseBagging(BaseEstimator, ABC):
         expect_kernels(plan.kernels())
         prepared = learner.prepare(replace(data, weights=weights), self.n_jobs)
         unweighted = replace(prepared, weights=None)  # Each draw carries its own weights.
+        choice = self._choose(learner, ballot, data, unweighted, plan)
+        learner, plan = choice.applied_to(learner), replace(plan, bag_size=choice.size)
         n_jobs = threads_for([self.estimator_], given.X, self.n_jobs, plan.bag_size)
         fitted = run(learner, unweighted, shared_bags(plan), n_jobs=n_jobs, verbose=self.verbose)
+        if self._refuses_constant_trees:
+            check_some_tree_can_split(learner, fitted, plan, data.spans is not None)
 
+        self._record_choice(choice, learner)
         self.estimators_: list[Any] = [*members, *fitted]
         # Copies drop the samplers' tables, which are training state.
         self._plans: list[BagPlan] = [*plans, copy.copy(plan)]
@@ -138,7 +152,7 @@ class BaseBagging(BaseEstimator, ABC):
             self._score_out_of_bag([*plans, plan], rows_to_score(data, prepared), given.y)
         return self
 
-    def _prepare(self, given: Dataset, warm: bool) -> tuple[Dataset, Learner]:
+    def _prepare(self, given: Dataset, warm: bool) -> tuple[Dataset, Learner, Ballot]:
         earlier = self._target_layout() if warm else None
         y, ballot = self._encode_targets(given.y)
         if warm and earlier != self._target_layout():
@@ -156,7 +170,32 @@ class BaseBagging(BaseEstimator, ABC):
             columns = clone(self)  # Carries the columns to the workers, without any members.
             learner.check_features(columns, X, reset=True)
             checked = given.X.map(partial(learner.check_features, columns, reset=False))
-        return replace(given, X=checked, y=y), learner
+        return replace(given, X=checked, y=y), learner, ballot
+
+    def _choose(
+        self, learner: Learner, ballot: Ballot, data: Dataset, prepared: Dataset, plan: BagPlan
+    ) -> BagChoice:
+        """The size of the bags, and what else follows from it. The plan has the user's size."""
+        if isinstance(self.max_samples, Settled):
+            size = min(self.max_samples.size, plan.bag_size)
+            return BagChoice(size, HELD_OUT, {}, self.max_samples.shrinkage)
+        if not is_auto(self.max_samples):
+            return BagChoice(plan.bag_size)
+        if data.spans is None:
+            return BagChoice(plan.bag_size, ALL_ROWS)
+        blocks = PilotBlocks(data.spans, plan.weights, self.embargo, ballot.width)
+        n_jobs = threads_for([self.estimator_], data.X, self.n_jobs, blocks.first_bag_size)
+        pilots = replace(plan, seed=child_seed(self._seed, 2))
+        free = self._settings_left_alone()
+        return BagSearch(learner, prepared, data.y, ballot, pilots, blocks, free, n_jobs).choose()
+
+    def _record_choice(self, choice: BagChoice, learner: Learner) -> None:
+        self.max_samples_, self.bag_rule_ = choice.size, choice.rule
+        self.shrinkage_ = choice.shrinkage
+        if choice.settings:
+            self.estimator_.set_params(**choice.settings)
+        if isinstance(learner, TreeLearner):
+            self.min_samples_leaf_ = learner.rules.min_leaf
 
     def _target_layout(self) -> Any:
         classes = getattr(self, "classes_", None)
@@ -188,7 +227,9 @@ class BaseBagging(BaseEstimator, ABC):
         learner: Learner,
     ) -> BagPlan:
         bootstrap = check_bool("bootstrap", self.bootstrap)
-        size = bag_size(self.max_samples, len(data), weights, data.spans, bootstrap)
+        to_choose = is_auto(self.max_samples) or isinstance(self.max_samples, Settled)
+        wanted = None if to_choose else self.max_samples
+        size = bag_size(wanted, len(data), weights, data.spans, bootstrap)
         check_embargo(self.embargo)
         rotation = None
         if self.oob_score and data.spans is not None:
@@ -266,7 +307,8 @@ class BaseBagging(BaseEstimator, ABC):
         return self._learner.committee(self.estimators_, self._member_features())
 
     def _checked_rows(self, X: Any) -> Any:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # The full check costs a quarter of a one-row call.
+            check_is_fitted(self)
         return self._learner.check_features(self, indexable_rows(X), reset=False)
 
     def _mean_ballot(self, X: Any) -> NDArray[np.float64]:
@@ -310,8 +352,10 @@ class BaseBagging(BaseEstimator, ABC):
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
-        """Each member's drawn rows, sorted, with repeats. They are redrawn from its seed."""
+        """Each member's drawn rows, sorted, with repeats. A loaded model does not have them."""
         check_is_fitted(self)
+        if not self._plans or self._plans[0].members.start:
+            raise AttributeError("a loaded model has no estimators_samples_; bags are not saved")
         plans = map(copy.copy, self._plans)
         return [plan[index].repeated_rows() for plan in plans for index in range(len(plan))]
 

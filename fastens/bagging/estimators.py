@@ -28,7 +28,7 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         *,
         sampler: str = "auto",
         embargo: Any = 0,
-        max_samples: int | float | str | None = None,
+        max_samples: int | float | str | None = "auto",
         max_features: int | float = 1.0,
         bootstrap: bool = True,
         bootstrap_features: bool = False,
@@ -68,6 +68,9 @@ class _Bagging(MetaEstimatorMixin, BaseBagging):
         by_label = classifies and self.n_outputs_ == 1 and may_name_a_class(estimator)
         return AnyLearner(estimator, ballot, self.classes_ if by_label else None)
 
+    def _settings_left_alone(self) -> set[str]:
+        return {"min_samples_leaf"} if self.estimator is None else set()
+
     def _feature_sampling(self) -> dict[str, Any]:
         n_features = self.n_features_in_
         return {
@@ -106,9 +109,11 @@ class BaggingClassifier(BaggedClassification, _Bagging):
     embargo : int, float or timedelta
         Bars, a fraction of the timeline or a duration kept out of training after each
         held-out block.
-    max_samples : int, float or "uniqueness", optional
-        Draws a bag: a count, a fraction of the rows, or the labels' mean uniqueness as that
-        fraction. By default, as many as there are rows.
+    max_samples : "auto", int, float, "uniqueness" or None
+        Draws a bag: a count, a fraction of the rows, the labels' mean uniqueness as that
+        fraction, or None for as many as there are rows. "auto" is None without spans. With
+        spans, pilot members choose the size on held-out blocks of time; fastens's own trees are
+        then also shrunk toward the base rate, and the default tree gets larger leaves.
     max_features : int or float
         Columns a member: a count or a fraction.
     bootstrap, bootstrap_features : bool
@@ -135,6 +140,12 @@ class BaggingClassifier(BaggedClassification, _Bagging):
         The fitted members. A bag with a single class gives a constant one.
     classes_ : ndarray
         The sorted labels.
+    max_samples_ : int
+        The draws in a bag.
+    bag_rule_ : {"held-out blocks", "uniqueness", "all rows", "given"}
+        Where that number came from. "uniqueness" means too little history to hold out blocks.
+    shrinkage_ : float
+        The share of their distance from the base rate that the members' predictions kept.
     oob_score_ : float
         Unweighted accuracy over the rows that were held out.
     oob_decision_function_ : ndarray of shape (n_rows, n_classes)
@@ -148,6 +159,15 @@ class BaggingClassifier(BaggedClassification, _Bagging):
     ----------
     Breiman (1996), Bagging predictors. López de Prado (2018), Advances in Financial Machine
     Learning, chapters 4 and 6.
+
+    Examples
+    --------
+    >>> from fastens import BaggingClassifier
+    >>> from fastens.datasets import load_ecb_panel
+    >>> panel = load_ecb_panel()
+    >>> model = BaggingClassifier(random_state=0).fit(panel.X, panel.y, spans=panel.spans)
+    >>> model.bag_rule_, model.max_samples_ < len(panel.X)
+    ('held-out blocks', True)
     """
 
     def __init__(
@@ -157,7 +177,7 @@ class BaggingClassifier(BaggedClassification, _Bagging):
         *,
         sampler: str = "auto",
         embargo: Any = 0,
-        max_samples: int | float | str | None = None,
+        max_samples: int | float | str | None = "auto",
         max_features: int | float = 1.0,
         bootstrap: bool = True,
         bootstrap_features: bool = False,
@@ -189,13 +209,49 @@ class BaggingClassifier(BaggedClassification, _Bagging):
 class BaggingRegressor(BaggedRegression, _Bagging):
     """Copies of one regressor, each fitted on its own bag of rows, that are averaged.
 
-    The parameters are those of `BaggingClassifier`, without `voting`. The default learner is
-    `DecisionTreeRegressor()`.
+    Parameters
+    ----------
+    estimator : regressor or Pipeline, optional
+        The base learner; `DecisionTreeRegressor()` by default.
+    n_estimators : int
+        Number of members.
+    sampler : {"auto", "sequential", "uniform"}
+        "auto" is sequential when `fit` gets spans and `bootstrap` is true.
+    embargo : int, float or timedelta
+        Bars, a fraction of the timeline or a duration kept out of training after each
+        held-out block.
+    max_samples : "auto", int, float, "uniqueness" or None
+        Draws a bag: a count, a fraction of the rows, the labels' mean uniqueness as that
+        fraction, or None for as many as there are rows. "auto" is None without spans. With
+        spans, pilot members choose the size on held-out blocks of time; fastens's own trees are
+        then also shrunk toward the base rate, and the default tree gets larger leaves.
+    max_features : int or float
+        Columns a member: a count or a fraction.
+    bootstrap, bootstrap_features : bool
+        Whether rows, and columns, are drawn with replacement.
+    oob_score : bool or callable
+        Score rows by the members that did not train on them. With spans, members hold out
+        blocks of time and train on no label that overlaps them. A callable
+        `metric(y_true, y_pred)` replaces R² and is averaged over the blocks.
+    warm_start : bool
+        Keep the fitted members and add more.
+    n_jobs : int, optional
+        Threads; all cores by default. Results do not depend on it.
+    random_state : int, RandomState or Generator, optional
+        Seeds the bags and the members.
+    verbose : int
+        Show a progress bar.
 
     Attributes
     ----------
     estimators_ : list
         The fitted members.
+    max_samples_ : int
+        The draws in a bag.
+    bag_rule_ : {"held-out blocks", "uniqueness", "all rows", "given"}
+        Where that number came from. "uniqueness" means too little history to hold out blocks.
+    shrinkage_ : float
+        The share of their distance from the base rate that the members' predictions kept.
     oob_score_ : float
         Unweighted R² over the rows that were held out.
     oob_prediction_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
@@ -204,4 +260,13 @@ class BaggingRegressor(BaggedRegression, _Bagging):
         The share of rows that were held out.
     oob_blocks_ : ndarray of shape (n_rows,)
         With spans, each row's block of time.
+
+    Examples
+    --------
+    >>> from fastens import BaggingRegressor
+    >>> from fastens.datasets import load_ecb_panel
+    >>> panel = load_ecb_panel()
+    >>> model = BaggingRegressor(random_state=0).fit(panel.X, panel.volatility, spans=panel.spans)
+    >>> model.bag_rule_, model.max_samples_ < len(panel.X)
+    ('held-out blocks', True)
     """

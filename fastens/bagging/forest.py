@@ -19,12 +19,15 @@ class RandomForestClassifier(ForestClassifier):
         The impurity that splits reduce. The last two are the same.
     max_depth : int, optional
         The most splits between the root and a leaf.
-    min_samples_split, min_samples_leaf : int or float
-        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_samples_split : int or float
+        The fewest rows in a node that is split: a count, or a fraction of the rows.
+    min_samples_leaf : "auto", int or float
+        Likewise, the fewest in a leaf. "auto" is 1, unless it is chosen along with the bags.
     min_weight_fraction_leaf : float
         The least share of the weight in a leaf.
-    max_features : int, float, "sqrt", "log2" or None
+    max_features : "auto", int, float, "sqrt", "log2" or None
         Features drawn at each node; more are drawn while none can be split. None is all.
+        "auto" is "sqrt", unless it is chosen along with the bags.
     max_leaf_nodes : int, optional
         Grow the best splits first, up to this many leaves.
     min_impurity_decrease : float
@@ -47,8 +50,11 @@ class RandomForestClassifier(ForestClassifier):
         How a bootstrap draws rows. "auto" is sequential if `fit` gets spans.
     embargo : int or duration
         How long after a held-out block rows stay out of the bags that score it.
-    max_samples : int, float or str, optional
-        Draws in a bag, as in `BaggingClassifier`.
+    max_samples : "auto", int, float, "uniqueness" or None
+        Draws in a bag: a count, a fraction of the rows, the labels' mean uniqueness as that
+        fraction, or None for as many as there are rows. "auto" is None without spans. With spans,
+        pilot trees on held-out blocks of time choose the size, the other settings that are
+        "auto", and how far to shrink the predictions toward the base rate.
     bootstrap : bool
         Whether rows are drawn with replacement.
     oob_score : bool or callable
@@ -75,6 +81,12 @@ class RandomForestClassifier(ForestClassifier):
         Only if X had string column names.
     categories_ : dict
         The levels of each categorical column, by position. Only if there are any.
+    max_samples_, min_samples_leaf_, max_features_ : int
+        The values that were used.
+    bag_rule_ : {"held-out blocks", "uniqueness", "all rows", "given"}
+        Where the bag size came from. "uniqueness" means too little history to hold out blocks.
+    shrinkage_ : float
+        The share of their distance from the base rate that the leaves' values kept.
     oob_score_, oob_decision_function_, oob_coverage_, oob_blocks_
         As in `BaggingClassifier`.
 
@@ -99,9 +111,9 @@ class RandomForestClassifier(ForestClassifier):
         criterion: str = "gini",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
+        min_samples_leaf: int | float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = "sqrt",
+        max_features: int | float | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         monotonic_cst: Any = None,
@@ -110,7 +122,7 @@ class RandomForestClassifier(ForestClassifier):
         class_weight: Any = None,
         sampler: str = "auto",
         embargo: Any = 0,
-        max_samples: int | float | str | None = None,
+        max_samples: int | float | str | None = "auto",
         bootstrap: bool = True,
         voting: str = "soft",
         oob_score: Any = False,
@@ -137,12 +149,15 @@ class RandomForestRegressor(ForestRegressor):
         The impurity that splits reduce.
     max_depth : int, optional
         The most splits between the root and a leaf.
-    min_samples_split, min_samples_leaf : int or float
-        The fewest rows in a node that is split, and in a leaf: counts, or fractions of the rows.
+    min_samples_split : int or float
+        The fewest rows in a node that is split: a count, or a fraction of the rows.
+    min_samples_leaf : "auto", int or float
+        Likewise, the fewest in a leaf. "auto" is 1, unless it is chosen along with the bags.
     min_weight_fraction_leaf : float
         The least share of the weight in a leaf.
-    max_features : int, float, "sqrt", "log2" or None
+    max_features : "auto", int, float, "sqrt", "log2" or None
         Features drawn at each node; more are drawn while none can be split. None is all.
+        "auto" is all, unless it is chosen along with the bags.
     max_leaf_nodes : int, optional
         Grow the best splits first, up to this many leaves.
     min_impurity_decrease : float
@@ -160,8 +175,11 @@ class RandomForestRegressor(ForestRegressor):
         How a bootstrap draws rows. "auto" is sequential if `fit` gets spans.
     embargo : int or duration
         How long after a held-out block rows stay out of the bags that score it.
-    max_samples : int, float or str, optional
-        Draws in a bag, as in `BaggingClassifier`.
+    max_samples : "auto", int, float, "uniqueness" or None
+        Draws in a bag: a count, a fraction of the rows, the labels' mean uniqueness as that
+        fraction, or None for as many as there are rows. "auto" is None without spans. With spans,
+        pilot trees on held-out blocks of time choose the size, the other settings that are
+        "auto", and how far to shrink the predictions toward the base rate.
     bootstrap : bool
         Whether rows are drawn with replacement.
     oob_score : bool or callable
@@ -186,6 +204,12 @@ class RandomForestRegressor(ForestRegressor):
         Only if X had string column names.
     categories_ : dict
         The levels of each categorical column, by position. Only if there are any.
+    max_samples_, min_samples_leaf_, max_features_ : int
+        The values that were used.
+    bag_rule_ : {"held-out blocks", "uniqueness", "all rows", "given"}
+        Where the bag size came from. "uniqueness" means too little history to hold out blocks.
+    shrinkage_ : float
+        The share of their distance from the base rate that the leaves' values kept.
     oob_score_, oob_prediction_, oob_coverage_, oob_blocks_
         As in `BaggingRegressor`.
 
@@ -211,9 +235,9 @@ class RandomForestRegressor(ForestRegressor):
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
+        min_samples_leaf: int | float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = 1.0,
+        max_features: int | float | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         monotonic_cst: Any = None,
@@ -221,7 +245,7 @@ class RandomForestRegressor(ForestRegressor):
         max_bins: int | None = None,
         sampler: str = "auto",
         embargo: Any = 0,
-        max_samples: int | float | str | None = None,
+        max_samples: int | float | str | None = "auto",
         bootstrap: bool = True,
         oob_score: Any = False,
         warm_start: bool = False,

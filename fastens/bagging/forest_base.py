@@ -12,10 +12,12 @@ from fastens._data.dataset import Dataset
 from fastens._engine.lazy import lazy_on_dask
 from fastens.bagging.base import BaseBagging
 from fastens.bagging.quantiles import ForestQuantiles
+from fastens.bagging.sizes import BagChoice
 from fastens.bagging.tasks import BaggedClassification, BaggedRegression
-from fastens.learners.learner import Ballot
+from fastens.learners.learner import Ballot, Learner
 from fastens.learners.tree_learner import TreeLearner, TreeMembers
 from fastens.resampling.bags import Balance
+from fastens.resampling.pilot_blocks import is_auto
 from fastens.tree.class_weights import weigh_classes
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
@@ -33,6 +35,7 @@ class BaseForest(MultiOutputMixin, BaseBagging):
     _committee: TreeMembers
     _tree_type: ClassVar[type[BaseTree]]
     _splitter: ClassVar[str] = "best"
+    _classic: ClassVar[dict[str, Any]]  # What "auto" means where nothing is chosen from the data.
 
     ccp_alpha: float
     n_features_in_: int
@@ -50,20 +53,21 @@ class BaseForest(MultiOutputMixin, BaseBagging):
                 "BaggingClassifier or BaggingRegressor"
             )
         parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
+        parameters |= {name: self._classic[name] for name in self._settings_left_alone()}
         parameters["splitter"] = self._splitter
         self.estimator_ = self._tree_type(**parameters)
         return TreeLearner(self._tree_type(**parameters), ballot, isinstance(self, ForestQuantiles))
 
+    def _settings_left_alone(self) -> set[str]:
+        return {name for name in self._classic if is_auto(getattr(self, name))}
+
+    def _record_choice(self, choice: BagChoice, learner: Learner) -> None:
+        super()._record_choice(choice, learner)
+        assert isinstance(learner, TreeLearner)
+        self.max_features_ = learner.rules.max_features
+
     def _member_features(self) -> list[NDArray[np.intp] | None]:
         return [None] * len(self.estimators_)
-
-    @property
-    def estimators_samples_(self) -> list[NDArray[np.intp]]:
-        """Each tree's drawn rows, sorted, with repeats. A loaded forest does not have them."""
-        check_is_fitted(self)
-        if not self._plans or self._plans[0].members.start:
-            raise AttributeError("a loaded forest has no estimators_samples_; bags are not saved")
-        return super().estimators_samples_
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -117,6 +121,7 @@ class ForestClassifier(BaseForest, BaggedClassification):
     """A forest whose trees vote."""
 
     _tree_type = DecisionTreeClassifier
+    _classic: ClassVar[dict[str, Any]] = {"min_samples_leaf": 1, "max_features": "sqrt"}
     class_weight: Any
 
     def _encode_targets(self, y: NDArray[Any]) -> tuple[NDArray[Any], Ballot]:
@@ -135,3 +140,4 @@ class ForestRegressor(ForestQuantiles, BaseForest, BaggedRegression):
     """A forest whose trees are averaged."""
 
     _tree_type = DecisionTreeRegressor
+    _classic: ClassVar[dict[str, Any]] = {"min_samples_leaf": 1, "max_features": 1.0}

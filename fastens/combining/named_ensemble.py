@@ -80,7 +80,7 @@ class NamedEnsemble(BaseEstimator, ABC):
         -------
         self
         """
-        members = named_members(self.estimators, self.get_params(deep=False))
+        members = self._members()
         spans, groups = spans_and_groups(self.cv, spans, groups)
         X, y, sample_weight, spans, groups = read_together(
             X=X, y=y, sample_weight=sample_weight, spans=spans, groups=groups
@@ -94,13 +94,32 @@ class NamedEnsemble(BaseEstimator, ABC):
             self._adopt(members)
             self._fit_combination(self._outputs(data.X), data)
         else:
-            numbered = replace(data, y=numbers)
-            n_jobs = threads_for(members.values(), data.X, self.n_jobs)
-            outputs, tested = self._out_of_fold(members, numbered, groups, n_jobs)
-            self._fit_combination(outputs, data if len(tested) == len(data) else data.take(tested))
-            rows = np.arange(len(data))
-            self._adopt(fit_each(members, numbered, rows, n_jobs, self.verbose, self._classes))
+            self._fit_members(members, data, replace(data, y=numbers), groups)
         return self
+
+    def _members(self) -> dict[str, Any]:
+        return named_members(self.estimators, self.get_params(deep=False))
+
+    def _fit_members(
+        self, members: dict[str, Any], data: Dataset, numbered: Dataset, groups: Any
+    ) -> None:
+        """Learn the combination, and fit the members. `numbered` has class numbers for y."""
+        self._combine_on_folds(members, data, numbered, groups)
+        self._adopt(self._fit_on_all_rows(members, numbered))
+
+    def _combine_on_folds(
+        self, members: dict[str, Any], data: Dataset, numbered: Dataset, groups: Any
+    ) -> None:
+        n_jobs = threads_for(members.values(), data.X, self.n_jobs)
+        outputs, tested = self._out_of_fold(members, numbered, groups, n_jobs)
+        self._fit_combination(outputs, data if len(tested) == len(data) else data.take(tested))
+
+    def _fit_on_all_rows(self, members: dict[str, Any], numbered: Dataset) -> dict[str, Any]:
+        rows, n_jobs = (
+            np.arange(len(numbered)),
+            threads_for(members.values(), numbered.X, self.n_jobs),
+        )
+        return fit_each(members, numbered, rows, n_jobs, self.verbose, self._classes)
 
     @property
     def _classes(self) -> Any:

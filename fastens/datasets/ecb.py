@@ -59,8 +59,16 @@ def load_ecb_panel(horizon: int = 20) -> Bunch:
     -------
     Bunch
         `X` (features known on the day), `y` (1 if the rate then rises), `returns` (the coming
-        log return), `assets` and `t1` (the label's end), all indexed by date; `spans`; and
-        `rates`, from `load_ecb_rates`.
+        log return), `volatility` (the root mean square of the coming daily log returns), `assets`
+        and `t1` (the label's end), all indexed by date; `spans`; and `rates`, from
+        `load_ecb_rates`.
+
+    Examples
+    --------
+    >>> from fastens.datasets import load_ecb_panel
+    >>> panel = load_ecb_panel()
+    >>> panel.X.shape, len(panel.spans)
+    ((41232, 8), 41232)
     """
     rates = load_ecb_rates()
     history = max(MOMENTUM_DAYS + VOLATILITY_DAYS)
@@ -78,11 +86,13 @@ def load_ecb_panel(horizon: int = 20) -> Bunch:
         return pd.Series(table.iloc[days].to_numpy().ravel(), dates)
 
     returns = stacked(prices.shift(-horizon) - prices).rename("return")
+    mean_squares = (prices.diff() ** 2).rolling(horizon).mean().shift(-horizon)
     t1 = pd.Series(rates.index[history + horizon :].repeat(rates.shape[1]), dates, name="t1")
     return Bunch(
         X=pd.DataFrame({name: stacked(table) for name, table in features.items()}),
         y=(returns > 0).astype(int).rename("rises"),
         returns=returns,
+        volatility=stacked(np.sqrt(mean_squares)).rename("volatility"),
         assets=pd.Series(np.resize(rates.columns, len(dates)), dates, name="currency"),
         t1=t1,
         spans=Spans.from_t1(t1, bars=rates.index),

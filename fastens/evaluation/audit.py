@@ -113,7 +113,8 @@ def audit(
             baselines[name] = float(np.mean([fold.baseline for fold in defined]))
     uniqueness = float(data.spans.uniqueness().mean())
     spread = _member_spread(estimator, trials.tested["purged_kfold"], notes)
-    return Audit(scorer.name, scores, errors, baselines, notes, len(data), uniqueness, *spread)
+    overlap = len(data), uniqueness
+    return Audit(scorer.name, scores, errors, baselines, notes, *overlap, *spread, trials.bags())
 
 
 def _member_spread(

@@ -3,8 +3,11 @@
 import html
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import pandas as pd
+
+from fastens.resampling.pilot_blocks import HELD_OUT, UNIQUENESS
 
 TITLES = {
     "naive_oob": "naive out-of-bag",
@@ -15,6 +18,33 @@ TITLES = {
     "walk_forward": "walk-forward",
 }
 LEAKY = "naive_oob", "shuffled_kfold", "unshuffled_kfold"
+
+
+@dataclass(frozen=True)
+class Bags:
+    """A fitted model's `max_samples_`, `bag_rule_` and `shrinkage_`."""
+
+    size: int
+    rule: str
+    shrinkage: float
+
+    @classmethod
+    def of(cls, model: object) -> "Bags | None":
+        """None for a model without bags."""
+        values = [
+            getattr(model, name, None) for name in ("max_samples_", "bag_rule_", "shrinkage_")
+        ]
+        return None if None in values else cls(*cast(tuple[int, str, float], values))
+
+    def __str__(self) -> str:
+        reason = {
+            HELD_OUT: (
+                f"sized on held-out blocks; predictions keep {self.shrinkage:.0%} of their "
+                "distance from the base rate"
+            ),
+            UNIQUENESS: "sized by uniqueness, since the history is too short to hold out blocks",
+        }
+        return f"Bags of {self.size:,} draws, {reason.get(self.rule, 'as max_samples says')}."
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +68,9 @@ class Audit:
         Mean correlation of the members' predictions on the purged test folds.
     variance_left : float
         The share of the variance of the ensemble's predictions that endless members would remove.
+    bags : Bags or None
+        The `size`, `rule` and `shrinkage` that a fit with spans used: the fit on all rows if the
+        audit made one, or else the purged fold with the median size.
     """
 
     metric: str
@@ -49,6 +82,7 @@ class Audit:
     uniqueness: float
     member_correlation: float
     variance_left: float
+    bags: Bags | None = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -90,10 +124,11 @@ class Audit:
             f"Mean uniqueness {self.uniqueness:.3g}: {self.n_rows:,} labels are worth about "
             f"{self.uniqueness * self.n_rows:,.0f} that do not overlap."
         )
+        remarks = [overlap] if self.bags is None else [overlap, str(self.bags)]
         if "member_correlation" in self.notes:
-            return [overlap, f"Member correlation n/a: {self.notes['member_correlation']}."]
+            return [*remarks, f"Member correlation n/a: {self.notes['member_correlation']}."]
         return [
-            overlap,
+            *remarks,
             f"Member correlation {self.member_correlation:.3f}: more members could remove "
             f"{self.variance_left:.1%} of the variance of the predictions.",
         ]

@@ -16,6 +16,7 @@ from fastens._engine.runner import run
 from fastens._engine.sharing import SharedWork
 from fastens.bagging.base import BaseBagging
 from fastens.evaluation.answers import without_features
+from fastens.evaluation.audit_report import Bags
 from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
 from fastens.evaluation.folds import scored_rows
 from fastens.evaluation.members import is_bagger, last_step, member_correlation
@@ -43,6 +44,7 @@ class Tested:
     score: FoldScore
     baseline: float
     correlation: float = np.nan  # Between the model's members.
+    bags: Bags | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Examiner:
             FoldScore.of(rescore, self.blocks[fold.held_out]),
             stand_in_rescorer(self.scorer, baseline, test)(),
             member_correlation(model, test.X) if inspect and is_bagger(model) else np.nan,
+            Bags.of(last_step(model)[1]) if inspect else None,
         )
 
 
@@ -83,6 +86,7 @@ class Trials:
     verbose: int
     tested: dict[str, list[Tested]] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    whole_bags: Bags | None = None  # Of the fit on all rows with spans, if there is one.
 
     def run(self, n_folds: int) -> None:
         """Fill `tested` and `notes`."""
@@ -107,6 +111,11 @@ class Trials:
             else:
                 self._refitted_purged_out_of_bag()
 
+    def bags(self) -> Bags | None:
+        by_fold = [fold.bags for fold in self.tested["purged_kfold"] if fold.bags is not None]
+        by_fold.sort(key=lambda bags: bags.size)
+        return self.whole_bags or (by_fold[len(by_fold) // 2] if by_fold else None)
+
     def _plan(self, cv: Any) -> list[Draw]:
         return list(fold_plan(cv, self.data.y, self.data.y, spans=self.spans))
 
@@ -128,7 +137,7 @@ class Trials:
             self.tested.setdefault(name, []).append(tested)
 
     def _naive_out_of_bag(self) -> None:
-        """As a library that knows no spans would score it: uniform bags of the same size."""
+        """As a library that knows no spans would score it: uniform bags, full under "auto"."""
         _, ensemble = last_step(self.estimator)
         if not ensemble.bootstrap:
             self.notes["naive_oob"] = "needs bootstrap=True"
@@ -154,6 +163,7 @@ class Trials:
         except NothingToDraw:
             self.notes["purged_oob"] = ALL_PURGED
         else:
+            self.whole_bags = Bags.of(ensemble)
             self._record("purged_oob", ensemble, ensemble.out_of_bag_folds())
 
     def _refitted_purged_out_of_bag(self) -> None:

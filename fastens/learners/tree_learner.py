@@ -1,6 +1,7 @@
 """Bagging's members for our own trees: shared bins, no copies of X, and packed prediction."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -20,6 +21,7 @@ from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTr
 from fastens.tree.features import FittedColumns, check_features
 from fastens.tree.grower import Grower, bin_for_growing, channel_numbers
 from fastens.tree.rules import Rules, make_rules
+from fastens.tree.shrinking import shrunk
 from fastens.tree.structure import Tree
 
 
@@ -34,6 +36,7 @@ class TreeLearner:
         self._ballot = ballot
         self._n_classes = ballot.n_classes or ()
         self._n_rows = 0
+        self._shrinkage = 1.0
         self._depths: tuple[int, ...] = ()
         self._columns = FittedColumns()
         self._growers: WeakKeyDictionary[Binned, Grower] = WeakKeyDictionary()
@@ -69,6 +72,18 @@ class TreeLearner:
         y = channel_numbers(data.y, self._n_classes) if self._n_classes else data.y
         return replace(data, X=bin_for_growing(data.X, weights, rules, n_jobs), y=y)
 
+    @property
+    def rules(self) -> Rules:
+        """Those of a tree that sees every column of the prepared data."""
+        return self._rules(None)
+
+    def adapted(self, settings: Mapping[str, int], shrinkage: float) -> "TreeLearner":
+        """A learner for the same prepared data, whose trees have these settings and are shrunk."""
+        learner = copy.copy(self)
+        learner._tree, learner._shrinkage = copy.copy(self._tree), shrinkage
+        vars(learner._tree).update(settings)
+        return learner
+
     def __call__(self, data: Dataset, draw: Draw) -> BaseTree:
         rows = draw.rows
         if not isinstance(data.X, Binned):  # This worker holds only some rows.
@@ -92,7 +107,7 @@ class TreeLearner:
             spans=data.spans,
             keeps_targets=self._keeps_targets,
         )
-        member = self.member(tree, binned.shape[1])
+        member = self.member(shrunk(tree, self._shrinkage), binned.shape[1])
         if self._keeps_targets:
             member.leaf_targets_ = tree.views.pop("targets")
         if self._depths:  # Views are not pickled, so the member carries these from a worker.

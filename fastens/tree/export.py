@@ -55,6 +55,8 @@ def sklearn_forest(fitted: Any) -> Any:
     exported = _counterpart(fitted, fitted, getattr(_forest, family + kind))
     exported.estimators_, exported.estimator_ = members, clone(exported.estimator)
     exported.n_estimators, exported.verbose = len(members), 0
+    exported.min_samples_leaf = fitted.estimator_.min_samples_leaf  # In place of any "auto".
+    exported.max_features = fitted.estimator_.max_features
     if isinstance(exported.max_samples, str):
         exported.max_samples = None
     return exported

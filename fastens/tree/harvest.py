@@ -60,7 +60,7 @@ def harvest(grown: Grown, bins: Bins, rules: Rules, whole: bool, peak: float, un
             values, variances = values * unit, leaves["variance"] * unit * unit
         variances = variances.astype(np.float32 if 1e-10 < peak < 1e18 else np.float64)
     elif rules.is_constrained:
-        weights, values = _bounded_class_weights(leaves["weight"], leaves["average"])
+        weights, values = exact_class_weights(leaves["weight"], leaves["average"])
         pure = np.full_like(pure, -1)
     else:
         values = (values.round() if whole else values).astype(weights.dtype)
@@ -91,7 +91,7 @@ def _levels(splits: NDArray[np.void], listed: NDArray[np.uint16]) -> dict[str, A
     return {"level_counts": counts, "levels": in_order.astype(np.uint16)}
 
 
-def _bounded_class_weights(
+def exact_class_weights(
     weights: NDArray[np.float64], shares: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Leaf weights and class weights that give the second class these shares.

@@ -63,7 +63,9 @@ def test_scikit_learn_conventions(estimator):
 @pytest.mark.parametrize("spans", [None, SPANS])
 def test_members_get_distinct_rows_with_counts_or_else_repeated_rows(spans):
     weighted, repeated = (
-        BaggingRegressor(learner, 3, random_state=0).fit(ROW_NUMBERS, y, spans=spans)
+        BaggingRegressor(learner, 3, max_samples=None, random_state=0).fit(
+            ROW_NUMBERS, y, spans=spans
+        )
         for learner in (Recorder(), Unweighted())
     )
     for index, drawn in enumerate(weighted.estimators_samples_):
@@ -153,7 +155,9 @@ def test_steps_that_work_in_place_leave_the_input_alone(convert):
 @pytest.mark.parametrize("routing", [False, True])
 def test_weights_and_spans_reach_the_last_step_of_a_pipeline(routing):
     with sklearn.config_context(enable_metadata_routing=routing):
-        model = BaggingRegressor(make_pipeline(StandardScaler(), Recorder()), 1, bootstrap=False)
+        model = BaggingRegressor(
+            make_pipeline(StandardScaler(), Recorder()), 1, bootstrap=False, max_samples=None
+        )
         last = model.fit(X, y, sample_weight=1 + 2 * y, spans=SPANS)[0][-1]
     assert_allclose(last.weights_, 0.5 + y)
     assert_array_equal(last.spans_.first, SPANS.first)

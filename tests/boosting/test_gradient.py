@@ -52,7 +52,7 @@ def test_threads_change_no_bit(n_features, settings):
         np.testing.assert_array_equal(model.train_loss_, one.train_loss_)
 
 
-@pytest.mark.parametrize("settings", [{}, CHANCE])
+@pytest.mark.parametrize("settings", [{"max_samples": None}, CHANCE])
 @pytest.mark.parametrize("spans", [None, SPANS])
 def test_a_shorter_fit_is_the_start_of_a_longer_one(settings, spans, monkeypatch):
     longer = GradientBoostingClassifier(12, **settings).fit(X, LABELS, WEIGHTS, spans)
@@ -262,14 +262,14 @@ def test_a_poisson_offset_is_the_logarithm_of_exposure():
     np.testing.assert_allclose(rates, [10, 30], rtol=0.1)
 
 
-@pytest.mark.parametrize("settings", [{}, CHANCE | {"class_weight": "balanced"}])
+@pytest.mark.parametrize("settings", [{"max_samples": None}, CHANCE | {"class_weight": "balanced"}])
 def test_a_fold_is_the_fit_on_its_rows_alone(settings):
     train, test = next(PurgedKFold(3).split(X, spans=SPANS))
     model = GradientBoostingClassifier(8, cv=3, **settings).fit(X, LABELS, WEIGHTS, SPANS)
     fold = GradientBoostingClassifier(8, **settings)
     fold.fit(X[train], LABELS[train], WEIGHTS[train], SPANS[train])
     weights, y = WEIGHTS[test], LABELS[test]
-    if settings:
+    if "class_weight" in settings:
         weights = weights / np.bincount(y + 1, weights)[y + 1]
     losses = [log_loss(y, p, sample_weight=weights) for p in fold.staged_predict_proba(X[test])]
     np.testing.assert_allclose(model.cv_loss_[0, 1:], losses)

@@ -42,7 +42,8 @@ def small_forest(**settings):
 
 def test_leaky_scores_are_inflated_and_leak_free_ones_are_not():
     X, returns, spans = random_walk(4000, 30)
-    result = audit(small_forest(n_estimators=30), X, returns > 0, spans=spans, random_state=0)
+    forest = small_forest(n_estimators=30, max_samples=None)
+    result = audit(forest, X, returns > 0, spans=spans, random_state=0)
     assert list(result.scores) == METHODS
     assert not result.notes
     for name in "naive_oob", "shuffled_kfold":

@@ -57,6 +57,8 @@ def searched(model, grid, X, y, monkeypatch, weights=None):
     ("model", "grid", "X", "y", "n_fits"),
     [
         (fastens.RandomForestRegressor(**BAGS), SIZES | {"max_features": [1, 1.0]}, X, Y, 2),
+        (fastens.RandomForestRegressor(random_state=0), SIZES, X, Y, 3),
+        (fastens.GradientBoostingRegressor(random_state=0), {"n_estimators": [2, 4]}, X, Y, 2),
         (fastens.RandomForestClassifier(**BAGS, class_weight="balanced"), SIZES, MESSY, CLASSES, 1),
         (fastens.ExtraTreesRegressor(**BAGS, monotonic_cst={"x2": 1}), SIZES, MESSY, Y, 1),
         (fastens.RandomForestRegressor(**BAGS, max_leaf_nodes=9), SIZES, X, Y, 3),

@@ -19,6 +19,7 @@ from fastens.boosting.checks import warn_of_divergence
 from fastens.boosting.gradient.descent import Descent, Sample
 from fastens.boosting.gradient.training import Training
 from fastens.boosting.losses import Floats
+from fastens.resampling.pilot_blocks import HELD_OUT
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.features import check_features
 
@@ -45,6 +46,10 @@ class BoostedTrees(Boosted):
     def _training(self, sample: Sample) -> Training:
         """Check the parameters, and say what is to be fitted."""
 
+    def _adapted(self, training: Training) -> Training:
+        """The same, with any settings that the data decides."""
+        return training
+
     def _describe(self, training: Training, descent: Descent) -> None:
         """Set the fitted attributes that belong to the recipe."""
 
@@ -55,7 +60,7 @@ class BoostedTrees(Boosted):
         check_int("the number of rows", len(data), 1, MAX_TREE_ROWS)
         check_int("the number of features", self.n_features_in_, 1, MAX_TREE_FEATURES)
         check_int("the number of rows times classes", len(data) * self._width, 1, MAX_SCORES)
-        training = self._training(Sample(data, offset))
+        training = self._adapted(self._training(Sample(data, offset)))
         n_rounds, verbose = training.settings.n_estimators, getattr(self, "verbose", 0)
         if self.cv is not None:
             folds = self._folds(training.sample.data)
@@ -67,7 +72,7 @@ class BoostedTrees(Boosted):
             descent.advance(n_rounds, progress)
         if descent.diverged:
             warn_of_divergence(training.settings.learning_rate)
-        self.ensemble_ = descent.grown.ensemble(descent.base)
+        self.ensemble_ = descent.grown.ensemble(descent.base, training.settings.shrinkage)
         self._gains = descent.grown.gains()
         self.n_estimators_ = descent.n_rounds
         self.train_loss_ = np.array(descent.losses)
@@ -76,6 +81,8 @@ class BoostedTrees(Boosted):
     def _first(self, n_rounds: int) -> Self | None:
         """The model that `n_estimators=n_rounds` would give, if it is the start of this one."""
         if self.cv is not None or n_rounds > self.n_estimators_:
+            return None
+        if getattr(self, "bag_rule_", None) == HELD_OUT:  # The learning rate suits the rounds.
             return None
         whole, kept = self.ensemble_, slice(n_rounds * self._width)
         parts = {name: getattr(whole, name) for name in ("trees", "values", "columns")}

@@ -13,7 +13,8 @@ from fastens.boosting.base import BoostedClassifier, BoostedRegressor
 from fastens.boosting.gradient.base import BoostedTrees
 from fastens.boosting.gradient.descent import Descent, Sample
 from fastens.boosting.gradient.objective import Objective
-from fastens.boosting.gradient.settings import resolve
+from fastens.boosting.gradient.recipe import choose_recipe
+from fastens.boosting.gradient.settings import check_trees_can_split, left_alone, resolve
 from fastens.boosting.gradient.training import Training
 from fastens.boosting.losses import Floats
 from fastens.tree.bins import MAX_BINS
@@ -22,6 +23,10 @@ from fastens.tree.constraints import read_constraints
 from fastens.tree.features import level_counts
 
 _PARAMETERS = """
+    The values given below for "auto" hold without spans. With spans and `max_samples="auto"`,
+    pilot fits on held-out blocks of time choose all the settings that are "auto" instead, and how
+    far to shrink the scores toward the base rate.
+
     Parameters
     ----------
     n_estimators : int or "auto", default="auto"
@@ -45,7 +50,8 @@ _PARAMETERS = """
         `max_features`, it cuts a round's time in proportion.
     max_samples : int, float, "uniqueness", None or "auto", default="auto"
         Rows drawn for each round: a count, a fraction, or the labels' mean uniqueness. The draws
-        are sequential with spans, and without replacement otherwise. "auto" is all rows.
+        are sequential with spans, and without replacement otherwise. "auto" is all rows, and
+        the bags that pilots choose are drawn without replacement.
     random_thresholds : bool or "auto", default="auto"
         Try one random threshold a feature at each split (LightGBM's `extra_trees`). "auto" is
         False.
@@ -80,6 +86,10 @@ _PARAMETERS = """
         Each feature's share of the splits' gains.
     max_samples_ : int
         Rows drawn for each round.
+    bag_rule_ : {{"held-out blocks", "uniqueness", "all rows", "given"}}
+        Where that number came from. "uniqueness" means too little history to hold out blocks.
+    shrinkage_ : float
+        The factor on the trees' values. `train_loss_` and `cv_loss_` are from before it.
     learning_rate_, max_leaf_nodes_, min_samples_leaf_, l2_regularization_, max_features_, \
 random_thresholds_
         The values that were used.
@@ -90,6 +100,7 @@ random_thresholds_
 _REPORTED = (
     *("learning_rate", "max_leaf_nodes", "min_samples_leaf"),
     *("l2_regularization", "max_features", "random_thresholds"),
+    *("bag_rule", "shrinkage"),
 )
 
 
@@ -115,6 +126,15 @@ class _GradientBoosting(BoostedTrees):
             thread_count(self.n_jobs),
             level_counts(self),
         )
+
+    def _adapted(self, training: Training) -> Training:
+        data, free = training.sample.data, left_alone(self)
+        if data.spans is not None and "max_samples" in free:
+            training = replace(
+                training, settings=choose_recipe(training, free, self.cv is not None)
+            )
+        check_trees_can_split(training.settings, data)
+        return training
 
     def _describe(self, training: Training, descent: Descent) -> None:
         self.max_samples_ = descent.bag_size

@@ -8,12 +8,14 @@ from fastens._checks.scalars import check_bool, check_int, check_real
 from fastens._data.dataset import Dataset
 from fastens.boosting.checks import check_rounds
 from fastens.resampling.bags import bag_size
+from fastens.resampling.pilot_blocks import ALL_ROWS, GIVEN, HELD_OUT, Settled, is_auto
 from fastens.tree.bins import MAX_BINS
 from fastens.tree.rules import feature_count, row_count
 
 MAX_LEAVES = 2**16  # A row's leaf is stored in two bytes.
 
-# What a setting that is left at "auto" becomes. These are LightGBM's defaults.
+# What a setting that is left at "auto" becomes, unless `recipe.py` chooses it. These are
+# LightGBM's defaults.
 DEFAULTS: dict[str, Any] = {
     "n_estimators": 100,
     "learning_rate": 0.1,
@@ -47,12 +49,13 @@ class Settings:
     min_level_rows: int = 10  # A category with fewer rows in a node counts there as average.
     newton: bool = True  # Without it, the log loss is given a curvature of 1.
     step_scale: float = 1.0  # Multiplies the learning rate.
+    shrinkage: float = 1.0  # Multiplies the finished trees' values.
+    bag_rule: str = GIVEN
 
 
 def left_alone(model: Any) -> set[str]:
     """The names of the settings that the user left at "auto"."""
-    values = {name: getattr(model, name) for name in DEFAULTS}
-    return {name for name, value in values.items() if isinstance(value, str) and value == "auto"}
+    return {name for name in DEFAULTS if is_auto(getattr(model, name))}
 
 
 def resolve(model: Any, data: Dataset) -> Settings:
@@ -60,16 +63,40 @@ def resolve(model: Any, data: Dataset) -> Settings:
     given = model.get_params(deep=False) | {name: DEFAULTS[name] for name in left_alone(model)}
     n_features, patience = data.X.shape[1], given["n_iter_no_change"]
     per_tree = feature_count(given["max_features_per_tree"], n_features, "max_features_per_tree")
-    bag_size(given["max_samples"], len(data), data.weights, data.spans, data.spans is not None)
     return replace(
         tree_settings(given, data),
+        **_bag_settings(model.max_samples, data),
         l2_regularization=check_real("l2_regularization", given["l2_regularization"], 0),
         max_features=feature_count(given["max_features"], per_tree),
         max_features_per_tree=per_tree,
-        max_samples=given["max_samples"],
         random_thresholds=check_bool("random_thresholds", given["random_thresholds"]),
         n_iter_no_change=None if patience is None else check_int("n_iter_no_change", patience, 1),
     )
+
+
+def _bag_settings(wanted: Any, data: Dataset) -> dict[str, Any]:
+    if is_auto(wanted):
+        return {"bag_rule": ALL_ROWS}
+    if isinstance(wanted, Settled):
+        settings = {"max_samples": wanted.size, "shrinkage": wanted.shrinkage}
+        return settings | {"sequential": False, "bag_rule": HELD_OUT}
+    bag_size(wanted, len(data), data.weights, data.spans, data.spans is not None)
+    return {"max_samples": wanted}
+
+
+def check_trees_can_split(settings: Settings, data: Dataset) -> None:
+    """Raise if the bags are too small for two leaves. The model would be a constant.
+
+    Without spans or bags, few rows are allowed to give a constant, as they do in LightGBM.
+    """
+    n_rows = bag_size(None, len(data), data.weights, None, False)
+    size = min(bag_size(settings.max_samples, len(data), data.weights, data.spans, True), n_rows)
+    leaf = settings.min_samples_leaf
+    if size < 2 * leaf and n_rows > 1 and (data.spans is not None or size < n_rows):
+        raise ValueError(
+            f"no tree can split: bags of {size:,} draws hold fewer than the {2 * leaf:,} rows that "
+            f"a split needs with min_samples_leaf={leaf:,}; lower that, or raise max_samples"
+        )
 
 
 def tree_settings(given: dict[str, Any], data: Dataset) -> Settings:

@@ -1,7 +1,7 @@
 """Bins the rows of a fit or of a fold, and chooses the number of rounds on folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,19 +36,24 @@ class Training:
     threads: int
     n_levels: NDArray[np.int64] | None = None
     balance: Balance | None = None
+    _kept: list[Sample] = field(default_factory=list)  # A copy with other settings shares it.
+
+    @property
+    def coded(self) -> Sample:
+        """All the rows, binned and with their classes balanced. That is done once."""
+        if not self._kept:
+            self._kept.append(self._code(self.sample, slice(None)))
+        return self._kept[0]
 
     def start(self, fold: Draw | None = None) -> Descent:
         """A fit on all rows, or on a fold's. Held-out rows shape neither bins nor class weights."""
-        _compile_for(self.sample.data.X, self.threads)
-        rows = slice(None) if fold is None else fold.rows
-        sample = self._balanced(self.sample if fold is None else self.sample.take(rows), rows)
-        data, max_bins = sample.data, self.settings.max_bins
-        coded = code_features(data.X, data.weights, max_bins, self.threads, self.n_levels)
+        sample = self.coded if fold is None else self._code(self.sample.take(fold.rows), fold.rows)
         held_out = None
         if fold is not None and fold.held_out is not None:
             held_out = self._balanced(self.sample.take(fold.held_out), fold.held_out)
-            held_out = held_out.with_data(X=coded.book.encode(held_out.data.X, self.threads))
-        sample = sample.with_data(X=coded)
+            held_out = held_out.with_data(
+                X=sample.data.X.book.encode(held_out.data.X, self.threads)
+            )
         return Descent(sample, self.objective, self.settings, self.seed, self.threads, held_out)
 
     def held_out_losses(self, folds: list[Draw], progress: Callable[[int], object]) -> Floats:
@@ -75,6 +80,13 @@ class Training:
             losses = np.array([_padded(each.held_out_losses, done + 1) for each in descents])
             best = int(np.nanargmin(losses.sum(axis=0)))
         return losses
+
+    def _code(self, sample: Sample, rows: Any) -> Sample:
+        _compile_for(sample.data.X, self.threads)
+        sample = self._balanced(sample, rows)
+        data, max_bins = sample.data, self.settings.max_bins
+        coded = code_features(data.X, data.weights, max_bins, self.threads, self.n_levels)
+        return sample.with_data(X=coded)
 
     def _balanced(self, sample: Sample, rows: Any) -> Sample:
         if self.balance is None:

@@ -20,6 +20,7 @@ from fastens.spans import Spans
 
 class _SequentialBagging(_Bagging):
     sampler, embargo, bootstrap, voting = "sequential", 0, True, "soft"
+    _refuses_constant_trees = False
 
     def __init__(
         self,

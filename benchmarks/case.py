@@ -44,11 +44,25 @@ class Gauge:
     quick: bool = False
 
 
-def cases_by_topic() -> dict[str, list[Race | Gauge]]:
+@dataclass(frozen=True)
+class Table:
+    """Figures without targets, by row and then by column."""
+
+    id: str
+    title: str
+    measure: Callable[[], Mapping[str, Mapping[str, float]]]
+    threads: int = 1
+    quick: bool = False
+
+
+Case = Race | Gauge | Table
+
+
+def cases_by_topic() -> dict[str, list[Case]]:
     """The `CASES` of each module of `benchmarks.cases`, by the module's name."""
     names = [module.name for module in pkgutil.iter_modules(cases.__path__)]
     return {name: import_module(f"{cases.__name__}.{name}").CASES for name in names}
 
 
-def all_cases() -> list[Race | Gauge]:
+def all_cases() -> list[Case]:
     return [case for topic in cases_by_topic().values() for case in topic]

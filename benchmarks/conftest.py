@@ -28,6 +28,10 @@ def pytest_terminal_summary(terminalreporter):
     cases = {case.id: case for case in all_cases()}
     results.write(MEASURED, results.describe_machine(get_cpu_info()), list(cases))
     for name, entries in MEASURED.items():
+        if "rows" in entries:
+            for label, row in entries["rows"].items():
+                terminalreporter.write_line(f"{name}: {label}: {row}")
+            continue
         if "value" in entries:
             terminalreporter.write_line(f"{name}: {entries['value']:.4g} {cases[name].unit}")
             continue

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks import results
-from benchmarks.case import OURS, Gauge, Race, cases_by_topic
+from benchmarks.case import OURS, Case, Gauge, Race, Table, cases_by_topic
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKER = "<!-- `make bench` rewrites everything below. -->"
@@ -76,12 +76,17 @@ def table(columns: tuple[str, ...], rows: list[list[str]]) -> list[str]:
     return [lines[0], "|---" * len(columns) + "|", *lines[1:], ""] if rows else []
 
 
-def meets_target(case: Race | Gauge, entries: dict) -> bool | None:
+def titled_table(case: Table, rows: dict) -> list[str]:
+    cells = [[label, *(f"{value:.3f}" for value in row.values())] for label, row in rows.items()]
+    return [f"{case.title}:", "", *table(("", *next(iter(rows.values()))), cells)]
+
+
+def meets_target(case: Case, entries: dict) -> bool | None:
     """None for a case without a target, or a race without a peer."""
     if isinstance(case, Race):
         ratio = results.ratio(entries)
         return None if ratio is None or case.target is None else ratio >= case.target
-    if case.at_most is None and case.at_least is None:
+    if isinstance(case, Table) or (case.at_most is None and case.at_least is None):
         return None
     low = -math.inf if case.at_least is None else case.at_least
     return low <= entries["value"] <= (math.inf if case.at_most is None else case.at_most)
@@ -112,7 +117,7 @@ def figures(recorded: dict) -> list[str]:
     versions = machine["versions"] | {
         name: entry["version"]
         for entries in measured.values()
-        if "value" not in entries
+        if not entries.keys() & {"value", "rows"}
         for name, entry in entries.items()
         if entry.get("version")
     }
@@ -125,6 +130,9 @@ def figures(recorded: dict) -> list[str]:
         gauges = [gauge_row(c, measured[c.id]) for c in done if isinstance(c, Gauge)]
         lines += [f"## {heading(topic)}", ""]
         lines += table(RACE_COLUMNS, races) + table(("Figure", "Measured", "Target"), gauges)
+        for case in done:
+            if isinstance(case, Table):
+                lines += titled_table(case, measured[case.id]["rows"])
         lines += [f"Not measured: {case.title}.\n" for case in cases if case not in done]
     return lines
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import pytest
 from threadpoolctl import threadpool_limits
 
-from benchmarks.case import OURS, Gauge, Race, all_cases
+from benchmarks.case import OURS, Gauge, Race, Table, all_cases
 from benchmarks.memory import with_peak_bytes
 from benchmarks.results import version_of
 
@@ -18,6 +18,7 @@ RACES = [
     for name in case.contenders
 ]
 GAUGES = [pytest.param(case, id=case.id) for case in CASES.values() if isinstance(case, Gauge)]
+TABLES = [pytest.param(case, id=case.id) for case in CASES.values() if isinstance(case, Table)]
 
 OTHER_PROCESS = {"mboost"}  # Its memory is R's, which is not measured.
 SECONDS_PER_CONTENDER = 1.0
@@ -66,3 +67,11 @@ def test_race(benchmark, measured, case, name):
 def test_gauge(measured, case):
     with threadpool_limits(case.threads):
         measured[case.id] = {"value": float(f"{case.measure():.4g}")}
+
+
+@pytest.mark.parametrize("case", TABLES)
+def test_table(measured, case):
+    with threadpool_limits(case.threads):
+        rows = case.measure()
+    rounded = {label: {k: round(v, 4) for k, v in row.items()} for label, row in rows.items()}
+    measured[case.id] = {"rows": rounded}

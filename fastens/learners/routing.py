@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import sklearn
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.feature_selection import RFECV
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -103,6 +104,9 @@ def _request_weights(estimator: Any, wanted: bool) -> None:
         _request_weights_unless_set(estimator, method, wanted)
     if has_fit_parameter(estimator, "spans"):
         return  # It fits its own parts.
+    if isinstance(estimator, RFECV) and estimator.scoring is None:
+        # Left to itself, it would make this scorer during the fit, with no request.
+        estimator.scoring = "accuracy" if is_classifier(estimator) else "r2"
     if getattr(estimator, "scoring", None) is not None:
         estimator.scoring = _weighted(estimator.scoring, wanted)
     predictors = _predictors(estimator)

@@ -65,6 +65,14 @@ def draw_backtest():
     save("backtest", plots.plot_backtest(table).figure)
 
 
+def draw_shap():
+    data = load_ecb_panel()
+    train = slice(-20_000, -5_000)
+    forest = fastens.RandomForestRegressor(50, min_samples_leaf=20, random_state=0)
+    forest.fit(data.X[train], data.volatility[train], spans=data.spans[train])
+    save("shap", plots.plot_shap_summary(fastens.shap_values(forest, data.X[-4_000:])).figure)
+
+
 def draw_regression():
     X, truth = make_friedman1(1500, random_state=0)
     y = truth + np.random.default_rng(0).normal(size=1500)
@@ -97,6 +105,6 @@ def draw_surfaces():
 
 
 if __name__ == "__main__":
-    studies = draw_audit, draw_search, draw_backtest
+    studies = draw_audit, draw_search, draw_backtest, draw_shap
     for draw in draw_theory, draw_overlap, *studies, draw_regression, draw_surfaces:
         draw()

@@ -20,7 +20,9 @@ LEVELS = np.array([0.05, 0.5, 0.95])
 def table(n_classes=0, n_rows=25_000):
     """The first 20,000 rows are for fitting."""
     if n_classes:
-        X, y = make_classification(n_rows, 20, n_informative=10, n_classes=n_classes, random_state=0)
+        X, y = make_classification(
+            n_rows, 20, n_informative=10, n_classes=n_classes, random_state=0
+        )
     else:
         X, y = make_friedman1(n_rows, 20, noise=1, random_state=0)
     return X.astype(np.float32), y

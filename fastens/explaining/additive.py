@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
 from fastens.explaining.explainer import LOG_ODDS, PREDICTION, Explainer, Floats
-from fastens.tree.features import dense
+from fastens.tree.features import check_features, dense
 
 # Their output is `X @ coef_.T + intercept_`.
 LINEAR_MODELS = tuple(
@@ -25,6 +25,13 @@ LINEAR_MODELS = tuple(
 def of_componentwise(model: Any) -> Explainer:
     base = np.array([model.intercept_ + model._mean_effects.sum()])
     return Explainer(_scale(model), base, partial(_centred_effects, model))
+
+
+def of_auto_ridge(model: Any) -> Explainer:
+    explainer = Explainer(_scale(model), model.intercept_, partial(_ridge_terms, model))
+    if len(model.intercept_) != 2:
+        return explainer
+    return explainer.mapped(np.array([[-1.0], [1.0]]), 0.0, LOG_ODDS)  # Of the second class.
 
 
 def of_linear(model: Any, means: Floats | None) -> Explainer:
@@ -48,6 +55,10 @@ def _centred_effects(model: Any, X: Any, _: int | None) -> Floats:
     effects = X * model.coef_ if hasattr(model, "coef_") else model._path.effects(X)
     effects -= model._mean_effects
     return np.asarray(effects[:, :, None])
+
+
+def _ridge_terms(model: Any, X: Any, _: int | None) -> Floats:
+    return np.asarray(model.terms(dense(check_features(model, X, reset=False))))
 
 
 def _centred_terms(model: Any, slopes: Floats, means: Floats, X: Any, _: int | None) -> Floats:

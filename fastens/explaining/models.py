@@ -19,6 +19,7 @@ from fastens.boosting.adaboost.estimators import AdaBoostClassifier, AdaBoostReg
 from fastens.boosting.componentwise.base import Componentwise
 from fastens.boosting.gradient.base import BoostedTrees
 from fastens.combining.averaging import WeightedAverageClassifier, WeightedAverageRegressor
+from fastens.combining.ridge import AutoRidgeClassifier, AutoRidgeRegressor
 from fastens.explaining import additive, trees
 from fastens.explaining.explainer import (
     LOG_ODDS,
@@ -64,6 +65,8 @@ def explainer_of(model: Any, means: Floats | None = None) -> Explainer:
         return trees.of_adaboost(model)
     if isinstance(model, Componentwise):
         return additive.of_componentwise(model)
+    if isinstance(model, AutoRidgeClassifier | AutoRidgeRegressor):
+        return additive.of_auto_ridge(model)
     if isinstance(model, WeightedAverageClassifier | WeightedAverageRegressor):
         return _of_average(model)
     return _of_sklearn(model, means)

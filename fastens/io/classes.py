@@ -18,7 +18,7 @@ from fastens.boosting.componentwise import lines, splines
 from fastens.boosting.componentwise import models as componentwise
 from fastens.boosting.gradient import estimators as gradient
 from fastens.boosting.gradient import tree_boost
-from fastens.combining import averaging, stacking
+from fastens.combining import averaging, ridge, stacking
 from fastens.evaluation.search import PurgedSearchCV
 from fastens.learners.mixture import GaussianMixtureClassifier
 from fastens.resampling.purged import CombinatorialPurgedKFold, PurgedKFold
@@ -29,6 +29,7 @@ from fastens.tree.ensemble import TreeEnsemble
 # Each of these modules has a classifier and a regressor by that name.
 _PAIRS = {
     "AdaBoost": adaboost,
+    "AutoRidge": ridge,
     "Bagging": bagging,
     "DecisionTree": trees,
     "ExtraTrees": extra_trees,

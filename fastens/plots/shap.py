@@ -71,6 +71,7 @@ def plot_shap_summary(
     if output is None and result.output_names is not None:
         about = f" of {literal(result.output_names[-1])}"
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"SHAP value ({result.scale}{about})")
+    ax.ticklabel_format(axis="x", scilimits=(-2, 4))  # The digits of small returns would overlap.
     bar = ax.figure.colorbar(scale, ax=ax, aspect=40, label="feature's value")
     bar.set_ticks([0, 1], labels=["low", "high"])
     return ax

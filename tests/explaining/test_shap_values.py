@@ -16,6 +16,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import fastens
 from fastens import shap_values
+from fastens.combining.ridge import AutoRidgeClassifier
 from fastens.plots.shap import plot_shap_summary
 from tests.naive.shap import shapley
 from tests.samples import planted
@@ -81,6 +82,10 @@ def output_of(model, rows, scale):
             ),
             *(X, LABELS, "probability"),
         ),
+        (fastens.WeightedAverageRegressor(cv=2), MIXED, Y, "prediction"),
+        (average(fastens.WeightedAverageRegressor, FOREST, Ridge()), X, Y, "prediction"),
+        (AutoRidgeClassifier(), MIXED, CODES > 0, "log-odds"),
+        (AutoRidgeClassifier(), MIXED, LABELS, "log-odds"),
         (fastens.PurgedSearchCV(FOREST, {"max_depth": [1, 2]}, cv=2), X, Y, "prediction"),
         (make_pipeline(MinMaxScaler(copy=False), FOREST), X.to_numpy(), Y, "prediction"),
         (make_pipeline(StandardScaler(), LogisticRegression()), X, LABELS, "log-odds"),
@@ -130,6 +135,12 @@ def test_additive_models_are_measured_from_their_training_rows(model):
     result = shap_values(model, rows[5:6])
     assert_allclose(result.values[0], values, atol=1e-12)
     assert_allclose(result.base_values, base, atol=1e-12)
+
+
+def test_an_average_gives_a_linear_member_the_weighted_training_means():
+    weights = np.arange(200.0)
+    model = average(fastens.WeightedAverageRegressor, Ridge()).fit(X, Y, sample_weight=weights)
+    assert_allclose(weights @ shap_values(model, X).values, 0, atol=1e-9)
 
 
 @pytest.mark.parametrize(

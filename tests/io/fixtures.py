@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastens
+from fastens.combining.ridge import AutoRidgeRegressor
 from fastens.io.model_file import VERSION
 from tests.samples import fixed_spans
 
@@ -33,7 +34,11 @@ def models():
         "forest": fastens.RandomForestRegressor(2, **trees),
         "curves": fastens.GAMBoostRegressor(3, n_knots=3),
         "average": fastens.WeightedAverageRegressor(
-            [("glm", fastens.GLMBoostRegressor(3)), ("bag", fastens.BaggingRegressor(line, 2))],
+            [
+                ("glm", fastens.GLMBoostRegressor(3)),
+                ("bag", fastens.BaggingRegressor(line, 2, random_state=0)),
+                ("ridge", AutoRidgeRegressor()),
+            ],
             cv=fastens.PurgedKFold(2),
         ),
         "search": fastens.PurgedSearchCV(

@@ -22,6 +22,8 @@ ODD_NODES = [
     *("<i8", "<f4", "|b1", "|O", "<U1", "F", "sklearn.Ridge", "TreeEnsemble", "Splines"),
 ]
 
+MANY_ROWS = ROWS.iloc[np.arange(300) % len(ROWS)]  # These take other kernels than a few do.
+
 
 def parts_of(path):
     with np.load(path) as archive:
@@ -66,6 +68,7 @@ def use(model):
     for call in *filter(None, calls), lambda rows: fastens.shap_values(model, rows):
         with contextlib.suppress(ValueError, TypeError, AttributeError, KeyError):
             call(ROWS)
+            call(MANY_ROWS)
 
 
 def fuzz(folder, seeds, before_each=lambda: None):

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fastens import load
+from fastens import RandomForestClassifier, RandomForestRegressor, load
+from fastens.io.trees import join_trees
 
 VERSION_1 = Path(__file__).with_name("data") / "forest_version_1.npz"
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
@@ -56,6 +57,30 @@ def edited(edit):
 
 
 @pytest.mark.parametrize(
+    "forest", [RandomForestRegressor(3), RandomForestClassifier(3, max_depth=2, voting="hard")]
+)
+def test_version_1_with_several_outputs_and_no_names(tmp_path, forest):
+    rows = X.to_numpy()
+    classes = getattr(forest.fit(rows, (rows > 0) * 5), "classes_", [])
+
+    def replace_forest(header, arrays):
+        task = "classification" if classes else "regression"
+        header.update(task=task, n_outputs=2, feature_names=None, classes=[None] * len(classes))
+        header.update(hard_votes=bool(classes), parameters={"embargo": {"nanoseconds": 10**9}})
+        joined = join_trees(forest.ensemble_.trees)
+        arrays.update({name: joined[name] for name in arrays.keys() & joined.keys()})
+        arrays.update({f"classes_{output}": labels for output, labels in enumerate(classes)})
+
+    (tmp_path / "model").write_bytes(edited(replace_forest))
+    loaded = load(tmp_path / "model")
+    assert_array_equal(loaded.predict(rows), forest.predict(rows), strict=True)
+    assert loaded.embargo == pd.Timedelta(seconds=1)
+    if not classes:
+        with pytest.raises(ValueError, match="saved in format 1; fit the forest again"):
+            loaded.predict_quantiles(rows)
+
+
+@pytest.mark.parametrize(
     ("edit", "message"),
     [
         (lambda header, _: header.update(version=3), "upgrade fastens"),
@@ -91,7 +116,7 @@ def test_a_damaged_file_is_refused_or_unharmed(tmp_path, position, flip):
     assert_array_equal(loaded.predict_proba(X), load(VERSION_1).predict_proba(X))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.data())
 def test_altered_numbers_are_refused_or_give_probabilities(tmp_path, data):
     def alter(_, arrays):

@@ -43,7 +43,7 @@ def refusal(path):
         ("curves", "n_cells", 200, "changes"),
         ("booster", "columns", [0, 1, 2, 0, 1, 3], "columns"),
         ("booster", "n_estimators_", 1, "n_estimators_"),
-        ("average", "_methods", ["save", "predict"], "methods"),
+        ("average", "_methods", ["save", "predict", "predict"], "methods"),
         ("average", "cv", {"object": ["os.system", {}, {}]}, "not a class that this release loads"),
         ("average", "cv", {"eval": ["1"]}, "unknown kind"),
         ("average", "cv", {"object": ["sklearn.Pipeline", {"memory": "."}, {}]}, "'memory'"),

@@ -23,6 +23,7 @@ import fastens
 from fastens import load
 from fastens.io.classes import OTHER_ESTIMATORS
 from fastens.io.model_file import save
+from fastens.tree.shrinking import shrunk
 from tests.samples import fixed_spans, planted
 
 VALUES, CODES = planted(160, 3, n_classes=3)
@@ -129,6 +130,8 @@ def test_every_public_estimator_comes_back_the_same(tmp_path, reloaded, kind, wi
         (fastens.GradientBoostingClassifier(3, min_samples_leaf=5), MIXED, LABELS),
         (fastens.GradientBoostingRegressor(3, loss="poisson"), MIXED, CODES),
         (fastens.GradientBoostingRegressor(3, cv=KFold(2)), X, np.zeros(len(X))),
+        (fastens.WeightedAverageRegressor(cv=2), MIXED, Y),
+        (fastens.WeightedAverageClassifier(cv=2), MIXED, LABELS),
         (fastens.GAMBoostRegressor(3, cv=fastens.PurgedKFold(2, embargo=1)), X, Y),
     ],
 )
@@ -138,6 +141,14 @@ def test_options_labels_and_categories_come_back(reloaded, model, rows, y):
     model.fit(rows, y, **({"spans": fixed_spans(len(X), 2)} if purged else {}))
     loaded = reloaded(model, rows)
     assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
+
+
+def test_a_shrunk_forest_keeps_the_quantiles_of_its_targets(reloaded):
+    forest = fastens.RandomForestRegressor(3).fit(X, Y)
+    expected = forest.predict_quantiles(X)
+    for member in forest:
+        member.structure_ = shrunk(member.structure_, 0.5)
+    assert_array_equal(reloaded(forest).predict_quantiles(X), expected)
 
 
 def test_column_names_and_levels_of_any_plain_type_come_back(reloaded):
@@ -192,6 +203,7 @@ def test_a_loaded_ensemble_grows_on_and_refits_as_the_original_would(reloaded, k
     model = kind(n_estimators=2, warm_start=True, random_state=0).fit(X, Y)
     both = model, reloaded(model)
     assert_equal(*(answers(each.set_params(n_estimators=4).fit(X, Y), X) for each in both))
+    assert not hasattr(both[1], "estimators_samples_")
     assert_equal(*(answers(clone(each).fit(X, Y), X) for each in both))
 
 

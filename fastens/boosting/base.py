@@ -94,7 +94,7 @@ class Boosted(BaseEstimator, ABC):
 
     def _folds(self, data: Dataset) -> list[Draw]:
         """The folds of `cv` that have weight on both sides."""
-        folds = inner_fold_plan(self.cv, data, classifier=isinstance(self, Classifier))
+        folds = list(inner_fold_plan(self.cv, data, classifier=isinstance(self, Classifier)))
         if (weights := data.weights) is not None:
             folds = [f for f in folds if weights[f.rows].any() and weights[f.held_out].any()]
             if not folds:
@@ -238,7 +238,8 @@ class BoostedClassifier(Classifier, Boosted):
 
 def _finite(scores: Floats) -> Floats:
     if not np.isfinite(scores).all():
-        refuse_rows("X", ~np.isfinite(scores).all(1), "is so large that the prediction overflows")
+        overflows = np.asarray(~np.isfinite(scores).all(1))
+        refuse_rows("X", overflows, "is so large that the prediction overflows")
     return scores
 
 

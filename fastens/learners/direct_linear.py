@@ -48,7 +48,7 @@ def fit_directly(model: Any, X: Any, y: Any, weights: Floats | None) -> bool:
         return False
     if weights is not None and not weights.any():
         return False
-    centre, level = np.zeros(values.shape[1]), 0.0
+    centre, level = np.zeros(values.shape[1]), np.zeros(())
     y = y.astype(np.float64, copy=False)
     if model.fit_intercept:
         centre, level = np.average(values, 0, weights), np.average(y, 0, weights)

@@ -81,7 +81,7 @@ class TreeLearner:
         """A learner for the same prepared data, whose trees have these settings and are shrunk."""
         learner = copy.copy(self)
         learner._tree, learner._shrinkage = copy.copy(self._tree), shrinkage
-        vars(learner._tree).update(settings)
+        learner._tree.__dict__.update(settings)
         return learner
 
     def __call__(self, data: Dataset, draw: Draw) -> BaseTree:

@@ -1,6 +1,6 @@
 """The folds that an estimator makes inside its own `fit`. Given spans, they are always purged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -10,12 +10,12 @@ from sklearn.model_selection import BaseCrossValidator, check_cv
 
 from fastens._data.dataset import Dataset, count_rows
 from fastens.resampling.folds import fold_plan, takes_spans
-from fastens.resampling.plan import Draw, Plan
+from fastens.resampling.plan import Draw
 from fastens.resampling.purged import PurgedKFold
 from fastens.spans import Spans
 
 
-def inner_fold_plan(cv: Any, data: Dataset, classifier: bool, groups: Any = None) -> Plan[Draw]:
+def inner_fold_plan(cv: Any, data: Dataset, classifier: bool, groups: Any = None) -> Sequence[Draw]:
     """Like `fold_plan`, but a splitter that knows nothing of spans is purged as well."""
     purges = cv is None or isinstance(cv, Real) or takes_spans(cv)
     if data.spans is not None and not purges:

@@ -409,7 +409,7 @@ def _read_only(array: NDArray[np.int64]) -> NDArray[np.int64]:
     """A view whose `writeable` flag cannot be switched back on."""
     if isinstance(array.base, memoryview) and array.base.readonly:
         return array
-    return np.asarray(memoryview(kernel_array(array, np.int64)).toreadonly())
+    return np.asarray(kernel_array(array, np.int64).data.toreadonly())
 
 
 def _checked_bars(bars: Ticks) -> Ticks:

@@ -33,10 +33,10 @@ class Replay:
     def __init__(
         self, trees: Sequence[Tree], features: NDArray[np.int32], payouts: Sequence[Payout]
     ) -> None:
-        self._used, features = np.unique(features, return_inverse=True)
+        self._used, positions = np.unique(features, return_inverse=True)
         self.n_features = int(self._used[-1]) + 1
         splits = np.zeros(len(features), SPLIT)
-        splits["feature"] = features
+        splits["feature"] = positions
         splits["missing_left"] = np.concatenate([tree.missing_left for tree in trees])
         thresholds = np.concatenate([tree.thresholds for tree in trees], dtype=np.float64)
         self._fits_bytes = self._rank_thresholds(splits, thresholds) and self._rank_levels(

@@ -14,7 +14,7 @@ from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.gradient.state import N_CODES
-from fastens._kernels.tree.declare import inlined, routine
+from fastens._kernels.tree.declare import inlined, routine, signed
 from fastens._kernels.tree.lanes import Lanes
 
 WORD = 64  # Rows. Stripes start at multiples of it.
@@ -171,4 +171,4 @@ def divide_list(
         to[front] = to[back] = position
         front += left
         back += left - unsigned(1)
-    return np.int64(front)
+    return signed(front)

@@ -132,7 +132,7 @@ def grow(state: State, directions: NDArray) -> None:
     rules, step, trees, growth = state.rules, state.step, state.trees, state.growth
     scale = state.units.pull_scale
     set_units(rules, state.units, state.bag.sums, step.output)
-    if state.units.pull_scale != scale or step.round % CARRIED_ROUNDS == 0 or not rules.carries:
+    if state.units.pull_scale != scale or step.number % CARRIED_ROUNDS == 0 or not rules.carries:
         step.n_carried = 0
     _plant(state.tables, growth, state.bag.stripes[1])
     trees.n_splits[step.tree], trees.links[step.tree, 0] = 0, ~0

@@ -123,14 +123,14 @@ def accumulate(cells: NDArray, size: int, place: np.record, running: NDArray) ->
         for code in range(0, radix & ~3, 4):
             for lane in range(4):
                 total += cells[unsigned(code + lane)]
-                running[unsigned(place.base + code + lane)] = total
+                running[unsigned(place.first_sum + code + lane)] = total
     for code in range(radix & ~3 if radix == size else 0, radix):
         start = code * multiplier
         while start < size:
             for cell in range(unsigned(start), unsigned(start + multiplier)):
                 total += cells[cell]
             start += multiplier * radix
-        running[unsigned(place.base + code)] = total
+        running[unsigned(place.first_sum + code)] = total
 
 
 @routine

@@ -14,7 +14,7 @@ from fastens._kernels.gradient.state import (
     Growth,
     Trees,
 )
-from fastens._kernels.tree.declare import routine
+from fastens._kernels.tree.declare import routine, signed
 from fastens._kernels.tree.vectors import add_to_cell
 
 LOCATED_ROWS = 4096  # At once.
@@ -111,12 +111,12 @@ def weighted_quantile(values: NDArray, weights: NDArray, quantile: float) -> flo
                 values[front], weights[front] = value, weight
                 front += unsigned(moves)
                 moved += weight * moves
-            if moved >= wanted and np.int64(front) > start:
+            if moved >= wanted and signed(front) > start:
                 if equal_too:
                     return pivot
-                stop = np.int64(front)
+                stop = signed(front)
                 break
-            start, wanted = np.int64(front), wanted - moved
+            start, wanted = signed(front), wanted - moved
     return pivot
 
 

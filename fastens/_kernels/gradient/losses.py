@@ -18,7 +18,7 @@ from fastens._kernels.gradient.state import (
     TOP_CURVATURE,
 )
 from fastens._kernels.jit import subroutine
-from fastens._kernels.tree.declare import routine
+from fastens._kernels.tree.declare import routine, signed
 
 _LEAST_CURVATURE = 1e-16  # Of a row whose probability has rounded to 0 or 1.
 
@@ -147,7 +147,7 @@ def add_sizes(pulls: NDArray, curvatures: NDArray, sums: NDArray) -> None:
         size += abs(pulls[i])
     for i in range(len(curvatures)):
         curvature += curvatures[i]
-        top = max(top, np.float64(curvatures[i]).view(np.int64))
+        top = max(top, signed(np.float64(curvatures[i]).view(np.int64)))
     sums[PULL] += pull
     sums[PULL_SIZE] += size
     sums[CURVATURE] += curvature

@@ -60,7 +60,7 @@ def _huber_width(rules: np.record, step: np.record, bag: Bag) -> float:
     size = min(n, _HUBER_SAMPLE)
     for i in range(size):
         start = i * n // size
-        position = start + random_below(step.round, i, (i + 1) * n // size - start)
+        position = start + random_below(step.number, i, (i + 1) * n // size - start)
         bag.by_leaf[0, i] = abs(bag.residuals[0, position])
         bag.by_leaf[1, i] = bag.weights[step.bag_start + position] if len(bag.weights) else 1.0
     return weighted_quantile(bag.by_leaf[0, :size], bag.by_leaf[1, :size], rules.quantile)
@@ -108,7 +108,7 @@ def _lead(state: State, directions: NDArray, losses: NDArray) -> int:
     n_outputs = len(state.rows.scores)
     for done in range(len(losses)):
         _open_bag(rules, step, bag, done)
-        if done or step.round == 0:
+        if done or step.number == 0:
             step.pending_tree = (done - 1) * n_outputs
             take_part(state, ASSESS, LEADER)
             if rules.loss == HUBER and not rules.follows:
@@ -120,9 +120,9 @@ def _lead(state: State, directions: NDArray, losses: NDArray) -> int:
         losses[done] = loss / weight
         if done == len(losses) - 1 or not (rules.follows or losses[done] <= rules.max_loss):
             return done
-        seed = np.int64(random_bits(rules.seed, step.round))
+        seed = np.int64(random_bits(rules.seed, step.number))
         sampled = rules.bagged or len(tables.places) < len(tables.features)
-        if not rules.follows and (sampled or step.round == 0):
+        if not rules.follows and (sampled or step.number == 0):
             _draw_features(
                 np.int64(random_bits(seed, n_outputs)), tables.places, state.growth.drawn
             )
@@ -132,7 +132,7 @@ def _lead(state: State, directions: NDArray, losses: NDArray) -> int:
             step.seed = np.int64(random_bits(seed, output))
             if not _add_tree(state, directions):
                 return done
-        step.round += 1
+        step.number += 1
     return 0
 
 

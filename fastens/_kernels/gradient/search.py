@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastens._kernels.gradient.state import N_CODES
 from fastens._kernels.jit import subroutine
 from fastens._kernels.random import random_below
-from fastens._kernels.tree.declare import inlined, pasted, routine
+from fastens._kernels.tree.declare import inlined, pasted, routine, signed
 
 _TWO_52 = 2.0**52  # A smaller whole number, put in its lowest bits, adds to it.
 _TWO_52_BITS = int(np.float64(_TWO_52).view(np.int64))
@@ -77,13 +77,13 @@ def _likeliest_cut(
     bar, reached = bar - 1e-6 * abs(bar), 0
     for j in range(n):
         above, below = _merit(units, sums[unsigned(start + j)], mean, both)
-        reached |= np.float64(bar * below - above).view(np.int64)  # The sign bit tells.
+        reached |= signed(np.float64(bar * below - above).view(np.int64))  # The sign bit tells.
     if reached >= 0:
         return -1
     best = 0
     for j in range(n):
         above, below = _merit(units, sums[unsigned(start + j)], mean, both)
-        best = max(best, (np.float64(above / below).view(np.int64) | 255) - j)
+        best = max(best, (signed(np.float64(above / below).view(np.int64)) | 255) - j)
     return start + 255 - (best & 255)
 
 

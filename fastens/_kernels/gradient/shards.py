@@ -111,8 +111,8 @@ def search_columns(
     if not fresh and first < stop:
         low = tables.places[tables.columns[0, first]]
         high = tables.places[tables.columns[0, stop] - 1]
-        falls, end = tables.falls[1, : step.n_carried], high.base + high.radix
-        carry_sums(tables.running, falls, units.count_mask, low.base, end)
+        falls, end = tables.falls[1, : step.n_carried], high.first_sum + high.radix
+        carry_sums(tables.running, falls, units.count_mask, low.first_sum, end)
     for column in range(first, stop):
         cells, size = tables.cells[task, panel * rules.by_rows], tables.columns[1, column]
         if fresh and not rules.by_rows and offset == 0:  # It is searched while it is in cache.
@@ -123,7 +123,7 @@ def search_columns(
         for at in range(tables.columns[0, column], tables.columns[0, column + 1]):
             place = tables.places[at]
             for plane in range(len(cells) * fresh):
-                own, others, base = running[plane], rest[plane], place.base
+                own, others, base = running[plane], rest[plane], place.first_sum
                 accumulate(cells[plane, offset], size, place, own)
                 for code in range(place.radix if n_sides == 2 else 0):
                     others[unsigned(base + code)] -= own[unsigned(base + code)]
@@ -131,7 +131,7 @@ def search_columns(
                 if growth.searched[side, at]:
                     search_feature(
                         rules, units, sibling if side else node, tables.features[place.feature],
-                        rest if side else running, place.base, room, keys, offers[side],
+                        rest if side else running, place.first_sum, room, keys, offers[side],
                     )  # fmt: skip
         panel, offset = (panel + 1, 0) if offset + 1 == width else (panel, offset + 1)
 

@@ -84,7 +84,7 @@ UNITS = record(
 # What the tasks are to do next.
 STEP = record(
     kind=int,
-    round=int,
+    number=int,  # Of the round.
     bag_start=int,  # In `Bag.rows` and `Bag.weights`.
     bag_stop=int,
     huber_width=float,
@@ -101,8 +101,8 @@ STEP = record(
 FEATURE = record(index=int, low=int, n_codes=int, direction=int, categorical=bool)
 
 # A column of the sheet is the sum, over its places, of a feature's code times the multiplier.
-# A place has `radix` running sums from `base` on, after a cell that stays zero.
-PLACE = record(feature=int, multiplier=int, radix=int, base=int)
+# A place has `radix` running sums from `first_sum` on, after a cell that stays zero.
+PLACE = record(feature=int, multiplier=int, radix=int, first_sum=int)
 
 NODE = record(
     depth=int,

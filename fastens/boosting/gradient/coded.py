@@ -74,7 +74,7 @@ def code_features(
     bins = find_bins(X, weights, max_bins, n_jobs, n_levels, _SAMPLE_ROWS)
     starts = np.r_[0, bins.n_levels.cumsum()]
     codes = np.arange(1, starts[-1] + 1) - starts[:-1].repeat(bins.n_levels)
-    for feature in np.flatnonzero(bins.n_levels > MAX_BINS):
+    for feature in np.flatnonzero(bins.n_levels > MAX_BINS).tolist():
         levels = _column(X, feature, sample_positions(X.shape[0], weights))
         own = codes[starts[feature] : starts[feature + 1]]
         counts = np.bincount(levels[levels >= 0].astype(np.intp), minlength=len(own))

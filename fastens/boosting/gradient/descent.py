@@ -159,7 +159,7 @@ class Descent:
 
     def _following_state(self, sample: Sample) -> State:
         rows, weights, state = self._rows(sample), mean_one(sample.data.weights), self._state
-        rules = dict(zip(state.rules.dtype.names, state.rules.item(), strict=True))
+        rules = dict(zip(state.rules.dtype.names or (), state.rules.item(), strict=True))
         rules |= {"follows": True, "bagged": False}
         layout = Layout.of([1], len(rows.y), 1, 2, self.n_threads, bagged=True)
         self._held_out_fixed_loss = self._objective.fixed_loss(rows.y, weights)
@@ -171,9 +171,8 @@ class Descent:
         scores.T[:] = self.base if sample.offset is None else sample.offset
         codes = kernel_array(sample.data.X.codes, np.uint8).view()
         codes.flags.writeable = False  # Inside a tuple, a writable array is of another type.
-        y = np.require(
-            sample.data.y, np.float64, "CAW"
-        )  # It is only read, but may serve as `Bag.y`.
+        # It is only read, but may serve as `Bag.y`, whose type is writable.
+        y = np.require(sample.data.y, np.float64, ["C", "A", "W"])
         return Rows(codes, y, scores, np.empty(scores.shape, np.uint16))
 
     def _call(self, n_rounds: int) -> int:

@@ -1,7 +1,7 @@
 """Collects the trees that the kernels grow, and turns them into a `TreeEnsemble`."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ class Grown:
         """Keep the first rounds of the kernels' buffers."""
         n_splits = trees.n_splits[: n_rounds * self._n_outputs].copy()
         sizes = n_splits, 2 * n_splits + 1, n_splits + 1
-        used = (
+        used: Iterator[NDArray[Any]] = (
             table[: len(size)][np.arange(table.shape[1]) < size[:, None]]
             for table, size in zip(trees[1:], sizes, strict=True)
         )

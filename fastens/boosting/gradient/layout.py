@@ -106,7 +106,7 @@ class Layout:
     @property
     def n_cells(self) -> int:
         """Of a node's running sums."""
-        return int(self.places["base"][-1] + self.places["radix"][-1])
+        return int(self.places["first_sum"][-1] + self.places["radix"][-1])
 
     @property
     def may_carry(self) -> bool:

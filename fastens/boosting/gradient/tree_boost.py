@@ -41,7 +41,9 @@ class _TreeBoost(BoostedTrees):
     def _training(self, sample: Sample) -> Training:
         """A leaf takes its residuals' mean as it is, where Newton's method would scale it."""
         loss, scale = (BINOMIAL, LogLoss.step_scale) if is_classifier(self) else (SQUARED, 1.0)
-        settings = replace(tree_settings(vars(self), sample.data), newton=False, step_scale=scale)
+        settings = replace(
+            tree_settings(self.__dict__, sample.data), newton=False, step_scale=scale
+        )
         return Training(sample, Objective(loss), settings, 0, thread_count(self.n_jobs))
 
 

@@ -198,7 +198,8 @@ def bag_size(
     if isinstance(max_samples, str):
         if max_samples != "uniqueness":
             raise ValueError(
-                f"max_samples must be a count, a fraction, 'auto' or 'uniqueness', got {max_samples!r}"
+                "max_samples must be a count, a fraction, 'auto' or 'uniqueness', "
+                f"got {max_samples!r}"
             )
         if spans is None:
             raise ValueError("max_samples='uniqueness' needs spans; pass them to fit")

@@ -201,6 +201,17 @@ class StackingRegressor(Regressor, _Stacking):
         The fitted top learner.
     stack_method_ : list of str
         The method called on each member.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> from sklearn.linear_model import Ridge
+    >>> from fastens import Spans
+    >>> X = np.random.default_rng(0).normal(size=(500, 1))
+    >>> stack = StackingRegressor([("line", Ridge()), ("mean", DummyRegressor())])
+    >>> stack = stack.fit(X, 2 * X[:, 0], spans=Spans.from_horizon(range(500), 5))
+    >>> stack.final_estimator_.coef_.round(1)
+    array([1., 0.])
     """
 
 
@@ -213,13 +224,22 @@ class StackingClassifier(Classifier, _Stacking):
 
     Parameters
     ----------
-    estimators, cv, passthrough, n_jobs, verbose
-        As for `StackingRegressor`. A member that is a regressor is fitted on the classes'
-        positions in `classes_`.
+    estimators : list of (str, estimator)
+        The members. `set_params` reaches them by name, and "drop" removes one. A regressor is
+        fitted on the classes' positions in `classes_`.
     final_estimator : estimator, optional
         The top learner, `LogisticRegression` by default.
+    cv : int, splitter, iterable of (train, test) or "prefit", default=5
+        The folds that give the predictions, purged when `fit` gets spans. With "prefit", the
+        members are already fitted and `fit` takes a holdout that they never saw.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}, default="auto"
         What to call on the members; "auto" takes the first of those three that each has.
+    passthrough : bool, default=False
+        Give the top learner X as well.
+    n_jobs : int, optional
+        Threads for the fits; all cores by default.
+    verbose : int, default=0
+        Show a progress bar.
 
     Attributes
     ----------
@@ -227,6 +247,15 @@ class StackingClassifier(Classifier, _Stacking):
         The classes of y, and any others that prefit members know.
     estimators_, named_estimators_, final_estimator_, stack_method_
         As for `StackingRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X = np.random.default_rng(0).normal(size=(200, 1))
+    >>> stack = StackingClassifier([("line", LogisticRegression()), ("bayes", GaussianNB())])
+    >>> stack.fit(X, np.where(X[:, 0] > 0, "up", "down")).predict([[-1], [1]]).tolist()
+    ['down', 'up']
     """
 
     def __init__(

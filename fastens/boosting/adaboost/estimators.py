@@ -248,6 +248,14 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
     References
     ----------
     Zhu, Zou, Rosset and Hastie (2009), Multi-class AdaBoost.
+
+    Examples
+    --------
+    No single stump can mark the middle of a line, but several together can.
+
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["out", "out", "in", "in", "out", "out"]
+    >>> AdaBoostClassifier(n_estimators=10).fit(X, y).predict([[0], [2], [5]]).tolist()
+    ['out', 'in', 'out']
     """
 
     @lazy_on_dask
@@ -322,18 +330,43 @@ class AdaBoostClassifier(Classifier, _AdaBoost):
 class AdaBoostRegressor(Regressor, _AdaBoost):
     """Members fitted in turn to reweighted rows, combined by weighted median (AdaBoost.R2).
 
-    The parameters and attributes are those of `AdaBoostClassifier`. A member's error is the
-    weighted mean of its rows' losses, its accuracy is one minus that, and chance is 0.5. The
-    default learner is `DecisionTreeRegressor(max_depth=3)`, and uniform voting is the mean.
+    A member's error is the weighted mean of its rows' losses, and its accuracy is one minus that.
+    The fitted attributes are those of `AdaBoostClassifier`, without `classes_`.
 
     Parameters
     ----------
+    estimator : regressor or Pipeline, optional
+        The learner; `DecisionTreeRegressor(max_depth=3)` by default.
+    n_estimators : int
+        Members to keep.
+    learning_rate : float
+        A member with error e has the weight learning_rate * ln((1 - e) / e).
+    resample : bool or "auto"
+        True fits each member on a weighted draw with replacement, and False passes the weights.
+        "auto" passes them if the learner takes them.
+    threshold : float, optional
+        The accuracy that a member must beat; 0.5 by default, and no less.
+    voting : {"weighted", "uniform"}
+        Predict the members' weighted median, or their mean.
     loss : {"linear", "square", "exponential"}
         A row's loss is r, r^2 or 1 - exp(-r), for r its absolute error over the largest.
+    max_rejections : int
+        Rejections in a row after which resampling gives up, with a warning.
+    n_jobs : int, optional
+        Threads for binning and prediction; all cores by default.
+    random_state : int, RandomState or Generator, optional
+        Seeds the draws and the members.
 
     References
     ----------
     Drucker (1997), Improving regressors using boosting techniques.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> model = AdaBoostRegressor(n_estimators=20, random_state=0).fit(X, np.sin(X[:, 0]))
+    >>> model.score(X, np.sin(X[:, 0])) > 0.95
+    True
     """
 
     def __init__(

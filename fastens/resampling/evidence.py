@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 # A forecast is dropped below the first `certainty`, trusted above the second, and kept in part
 # between them.
-DOUBTED, TRUSTED = 1.5, 2.5
+DOUBTED, TRUSTED = 1.4, 2.2
 LEAST_SHRINKAGE = 0.05  # Something is always kept, so that predictions still rank the rows.
 CLEARLY = 1.25  # Standard errors by which a bolder candidate must win.
 _LARGE = 1.1  # Times the gain to beat.

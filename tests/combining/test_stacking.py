@@ -88,7 +88,7 @@ def test_rolling_folds_fit_the_top_learner_on_the_rows_they_test():
 
 
 def test_the_top_learner_gets_the_spans_of_its_rows():
-    top = BaggingRegressor(Ridge(), n_estimators=3, sampler="sequential")
+    top = BaggingRegressor(Ridge(), n_estimators=3, sampler="sequential", max_samples=None)
     model = StackingRegressor(MEMBERS, top, RollingSplit(50, horizon=50, step=50))
     model.fit(X, y, spans=Spans(range(150), range(4, 154)))
     assert len(model.final_estimator_.estimators_samples_[0]) == 100

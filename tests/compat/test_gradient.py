@@ -114,5 +114,8 @@ def test_a_warm_start_continues_from_our_trees(log):
     "options", [{"interaction_cst": "pairwise"}, {"early_stopping": True, "scoring": "r2"}]
 )
 def test_what_we_lack_falls_back(options, log):
-    assert_array_equal(*(m.fit(X, SIGNAL).predict(X) for m in pair("squared_error", **options)))
+    models = pair("squared_error", **options)
+    for model in models:  # The attempt by fastens must not advance the generator.
+        model.set_params(random_state=np.random.RandomState(0)).fit(X, SIGNAL)
+    assert_array_equal(*(model.predict(X) for model in models))
     assert "fell back" in log.text

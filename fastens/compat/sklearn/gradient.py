@@ -89,6 +89,7 @@ class _HistGradientBoosting(Accelerated, theirs.BaseHistGradientBoosting):
         data = replace(data, weights=check_weights(weights, len(data)))
         self._validate_parameters()
         self._n_features, self._loss = X.shape[1], self._get_loss(sample_weight=data.weights)
+        self._decide_on_stopping(len(data), extra)  # It may fall back, so it precedes any draw.
         generator = check_random_state(self.random_state)
         self._random_seed, seed = (generator.randint(2**32 - 1, dtype="u8") for _ in range(2))
         self._feature_subsample_rng = np.random.default_rng(seed)
@@ -114,25 +115,27 @@ class _HistGradientBoosting(Accelerated, theirs.BaseHistGradientBoosting):
         check_consistent_length(X, y)
         return Dataset(X, y, check_weights(sample_weight, len(y)))
 
-    def _split(self, data: Dataset, given: dict[str, Any]) -> tuple[Dataset, Dataset | None]:
-        """The rows to train on, and those that decide when to stop, as the original picks them."""
+    def _decide_on_stopping(self, n_rows: int, given: dict[str, Any]) -> None:
         provided = "X_val" in given and "y_val" in given and self.early_stopping is not False
         if not provided:
             refuse_extra_arguments(given)
         stops = self.early_stopping
         if stops == "auto":
-            stops = len(data) > _MOST_ROWS_WITHOUT_STOPPING
+            stops = n_rows > _MOST_ROWS_WITHOUT_STOPPING
             if provided and not stops:  # Releases differ on whether this turns stopping on.
                 raise ValueError("X_val is given for few rows, with early_stopping='auto'")
         self.do_early_stopping_ = stops
         self._use_validation_data = self.validation_fraction is not None or provided
         if stops and self.scoring != "loss":
             raise ValueError("early stopping is by a scorer, not by the loss")
-        if provided:
+
+    def _split(self, data: Dataset, given: dict[str, Any]) -> tuple[Dataset, Dataset | None]:
+        """The rows to train on, and those that decide when to stop, as the original picks them."""
+        if given:
             X = self._preprocess_X(given["X_val"], reset=False)
             y = self._encode_y_val(_check_y(given["y_val"], estimator=self))
             return data, self._dataset(X, y, given.get("sample_weight_val"))
-        if not stops or self.validation_fraction is None:
+        if not self.do_early_stopping_ or self.validation_fraction is None:
             return data, None
         train, held_out = train_test_split(
             np.arange(len(data)),

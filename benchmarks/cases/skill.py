@@ -19,12 +19,7 @@ from benchmarks.skill.walk import skill
 
 TUNED, FULL_BAGS = "tuned LightGBM", "full-bag forest"
 REAL = [name for name in UNSEEN if is_real(name)]
-TIMED = (
-    "pound, turbulence, 25 days",
-    "oil, barrier, 30 days",
-    "late stocks, raw turbulence, 15 days",
-    "simulated, 150 assets, wide",
-)
+TIMED = "pound, turbulence, 25 days", "oil, barrier, 30 days", "Pacific rates, range, 10 days"
 TARGETS = {"forest": (0, 20), "booster": (0.01, 10), "average": (0.015, 4)}
 
 
@@ -62,7 +57,8 @@ def seconds_on_timed_tasks(contender):
     forecaster = (OURS | PEERS)[contender]
     if contender in OURS:  # Compiling is measured by the first-call gauges.
         for name in TIMED[:2]:
-            skill(forecaster, task(name), 0)
+            X, y, start, end = (part[:1_000] for part in task(name))
+            forecaster(X, y, fastens.Spans(start, end), X, 0)
     return sum(cpu_seconds(partial(skill, forecaster, task(name), 0)) for name in TIMED)
 
 
@@ -113,7 +109,7 @@ CASES = [
     *(
         Gauge(
             f"skill-cpu-{model}",
-            f"Default {model}: CPU time of tuning LightGBM over its own, on {len(TIMED)} tasks",
+            f"Default {model}: CPU time of tuning LightGBM over its own, on {len(TIMED)} real tasks",
             partial(saving, model),
             "times",
             at_least=ratio,

@@ -76,6 +76,8 @@ def _check_columns(state: dict[str, Any]) -> None:
         names = state["feature_names_in_"]
         require(type(names) is np.ndarray and names.shape == (n_features,), "feature_names_in_")
         require(all(isinstance(name, str) for name in names.tolist()), "feature_names_in_")
+    if "statistics_" in state:  # An imputer has one for each column.
+        require(np.shape(state["statistics_"]) == (n_features,), "statistics_")
     labels = state.get("_column_labels")
     require(labels is None or (type(labels) is list and len(labels) == n_features), "column_labels")
     for position, levels in state.get("categories_", {}).items():

@@ -109,7 +109,7 @@ CASES = [
     *(
         Gauge(
             f"skill-cpu-{model}",
-            f"Default {model}: CPU time of tuning LightGBM over its own, on {len(TIMED)} real tasks",
+            f"Default {model}: CPU time of tuning LightGBM over its own, {len(TIMED)} real tasks",
             partial(saving, model),
             "times",
             at_least=ratio,

@@ -21,8 +21,9 @@ from fastens._data.targets import encode_labels, regression_targets, shape_targe
 from fastens._engine.fitting import atomic_fit
 from fastens.combining.fold_levels import FoldLevels
 from fastens.combining.named_members import finite_columns, fit_each, member_pairs, named_members
-from fastens.learners.members import check_learner, predict_member
+from fastens.learners.members import check_learner
 from fastens.learners.out_of_fold import average_by_row, fold_predictions
+from fastens.learners.predictions import predict_member
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.inner_folds import inner_fold_plan
 from fastens.resampling.splitter import spans_and_groups

@@ -11,7 +11,7 @@ from fastens._checks.rows import refuse_rows
 from fastens._data.dataset import Dataset
 from fastens._engine.runner import run
 from fastens.learners.members import check_learner
-from fastens.learners.out_of_fold import EveryPair, trainers_for
+from fastens.learners.out_of_fold import EveryPair, learners_for
 from fastens.resampling.plan import Draw
 
 
@@ -52,12 +52,12 @@ def fit_each(
     verbose: int = 0,
     labels: NDArray[Any] | None = None,
 ) -> dict[str, Any]:
-    """A copy of each member, fitted on the same rows. For `labels`, see `trainers_for`."""
-    trainers = trainers_for(members.values(), labels)
+    """A copy of each member, fitted on the same rows. For `labels`, see `learners_for`."""
+    learners = learners_for(members.values(), labels)
     fitted = run(
-        lambda data, pair: trainers[pair[0]](data, pair[1]),
+        lambda data, pair: learners[pair[0]](data, pair[1]),
         data,
-        EveryPair(len(trainers), [Draw(rows)]),
+        EveryPair(len(learners), [Draw(rows)]),
         n_jobs=n_jobs,
         verbose=verbose,
     )

@@ -30,7 +30,8 @@ from fastens.combining.named_ensemble import NamedEnsemble, Outputs
 from fastens.combining.named_members import fit_each
 from fastens.combining.top_learner import default_top_learner, fit_default_top_learner
 from fastens.learners.member_inputs import may_read_labels
-from fastens.learners.members import check_learner, predict_member
+from fastens.learners.members import check_learner
+from fastens.learners.predictions import predict_member
 
 _METHODS = "predict_proba", "decision_function", "predict"
 

@@ -16,8 +16,9 @@ from fastens._data.dataset import Dataset, TargetLabels, take_rows
 from fastens._data.door import make_dataset
 from fastens._data.targets import encode_labels
 from fastens._engine.runner import run
-from fastens.learners.members import Trainer, predict_member
+from fastens.learners.any_learner import AnyLearner
 from fastens.learners.nesting import is_estimator, with_parts
+from fastens.learners.predictions import predict_member
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
@@ -67,7 +68,7 @@ def fold_scores(
     score_weights = check_weights(score_weights, len(data), "the score weights")
     on_probabilities = metric is log_loss if on_probabilities is None else on_probabilities
     classes = encode_labels(data.y.ravel())[0] if on_probabilities else None
-    train, method = Trainer(estimator), "predict_proba" if on_probabilities else "predict"
+    train, method = AnyLearner(estimator), "predict_proba" if on_probabilities else "predict"
     targets = data.labelled_y()
 
     def fit_and_predict(data: Dataset, fold: Draw) -> NDArray[Any]:

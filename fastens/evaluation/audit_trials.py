@@ -24,7 +24,7 @@ from fastens.evaluation.metrics import Metric
 from fastens.evaluation.recording import Recording
 from fastens.evaluation.scoring import Scorer
 from fastens.evaluation.uncertainty import FoldScore
-from fastens.learners.members import Trainer, fit_member
+from fastens.learners.any_learner import AnyLearner, fit_member
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
@@ -121,12 +121,12 @@ class Trials:
 
     def _test_folds(self, estimator: Any, plans: dict[str, list[Draw]]) -> None:
         """Fits every plan's folds in one run."""
-        trainer = Trainer(estimator, allow_one_class=True)
+        learner = AnyLearner(estimator, allow_one_class=True)
         examine = self.examine  # `self` holds the data.
 
         def fit_and_score(data: Dataset, item: tuple[str, Draw]) -> Tested:
             name, fold = item
-            return examine(trainer(data, fold), data, fold, inspect=name == "purged_kfold")
+            return examine(learner(data, fold), data, fold, inspect=name == "purged_kfold")
 
         items = [(name, fold) for name, plan in plans.items() for fold in plan]
         n_jobs = threads_for([estimator], self.data.X, self.n_jobs)

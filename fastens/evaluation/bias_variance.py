@@ -17,7 +17,8 @@ from fastens._data.targets import encode_labels, regression_targets
 from fastens._engine.runner import run
 from fastens._kernels.bags import draw_uniform
 from fastens.evaluation.uncertainty import independent_blocks
-from fastens.learners.members import Trainer, predict_member
+from fastens.learners.any_learner import AnyLearner
+from fastens.learners.predictions import predict_member
 from fastens.learners.small_fits import threads_for
 from fastens.learners.tree_learner import TreeLearner
 from fastens.resampling.plan import Draw, Plan
@@ -197,10 +198,10 @@ def decompose(
         raise ValueError("y_train, y_test and truth must have the same number of columns")
     check_int("n_rounds times the size of y_test", len(plan) * test.y.size, 1, MAX_TABLE_CELLS)
     classes = None if squared else _classes(train.y, test.y, target)
-    trainer = Trainer(estimator, allow_one_class=True)
+    learner = AnyLearner(estimator, allow_one_class=True)
 
     def fit_and_predict(data: Dataset, draw: Draw) -> NDArray[Any]:
-        predicted = predict_member(trainer(data, draw), test.X).reshape(test.y.shape)
+        predicted = predict_member(learner(data, draw), test.X).reshape(test.y.shape)
         if classes is not None:
             return _codes(classes, predicted)
         if not np.isfinite(values := predicted.astype(np.float64)).all():

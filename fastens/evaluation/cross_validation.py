@@ -17,7 +17,7 @@ from fastens._engine.runner import run
 from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
 from fastens.evaluation.folds import data_and_folds, scored_folds, scored_rows
 from fastens.evaluation.scoring import make_scorers
-from fastens.learners.members import Trainer
+from fastens.learners.any_learner import AnyLearner
 from fastens.learners.out_of_fold import average_by_row, fold_predictions
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
@@ -95,14 +95,14 @@ def cross_validate(
     weighted = check_bool("weighted_scores", weighted_scores)
     plan = scored_folds(plan, data.weights if weighted else None)
     scorers = make_scorers(estimator, scoring, data)
-    trainer = Trainer(estimator, allow_one_class=True)
+    learner = AnyLearner(estimator, allow_one_class=True)
 
     def scores(prefix: str, model: Any, rows: Dataset) -> dict[str, Any]:
         return {f"{prefix}_{name}": scorer.score(model, rows) for name, scorer in scorers.items()}
 
     def fit_and_score(data: Dataset, fold: Draw) -> dict[str, Any]:
         started = time.perf_counter()
-        model = trainer(data, fold)
+        model = learner(data, fold)
         fitted = time.perf_counter()
         test = scored_rows(data, fold.held_out, weighted)
         row = scores("test", model, test)

@@ -20,7 +20,7 @@ from fastens._engine.sharing import SharedWork
 from fastens.bagging.base import BaseBagging
 from fastens.bagging.forest_base import BaseForest
 from fastens.evaluation.members import last_step
-from fastens.learners.members import Trainer
+from fastens.learners.any_learner import AnyLearner
 from fastens.resampling.plan import Draw
 
 _OF_BINS = "max_bins", "categorical_features", "class_weight"  # Settings that change the bins.
@@ -31,20 +31,20 @@ class Candidate:
     """One setting of a search's estimator."""
 
     number: int
-    trainer: Trainer
+    learner: AnyLearner
     n_members: int | None  # None where it cannot be part of a larger model.
     depth: float | None  # Likewise; infinite where there is no limit.
 
     @classmethod
     def of(cls, number: int, estimator: Any, has_spans: bool) -> "Candidate":
         _, step = last_step(estimator)
-        trainer = Trainer(estimator, allow_one_class=True)
+        learner = AnyLearner(estimator, allow_one_class=True)
         if not _has_prefixes(step) or not _is_count(step.n_estimators):
-            return cls(number, trainer, None, None)
+            return cls(number, learner, None, None)
         depth = None
         if _can_be_cut(step, has_spans) and (step.max_depth is None or _is_count(step.max_depth)):
             depth = step.max_depth or math.inf
-        return cls(number, trainer, step.n_estimators, depth)
+        return cls(number, learner, step.n_estimators, depth)
 
     def holds(self, other: "Candidate") -> bool:
         """Whether another of its line is a part of this one."""
@@ -72,7 +72,7 @@ class Family:
                 started = time.perf_counter()
                 try:
                     with work.used(tuple(sorted(depths))):
-                        model = head.trainer(data, fold)
+                        model = head.learner(data, fold)
                 except Exception as error:
                     yield head.number, error, time.perf_counter() - started
                     continue

@@ -19,7 +19,7 @@ from fastens.evaluation.folds import data_and_folds, defined_folds, scored_folds
 from fastens.evaluation.scoring import classes_of, one_scorer
 from fastens.evaluation.seeding import with_seeds
 from fastens.evaluation.shuffles import Groups, draw_orders, score_falls, scores_within_time
-from fastens.learners.members import Trainer
+from fastens.learners.any_learner import AnyLearner
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.plan import Draw, Plan
 
@@ -142,7 +142,7 @@ def permutation_importance(
     """
     n_repeats = check_int("n_repeats", n_repeats, 1, MAX_MEMBERS)
     weighted, seed = check_bool("weighted_scores", weighted_scores), root_seed(random_state)
-    trainer = Trainer(with_seeds(estimator, seed), allow_one_class=True)
+    learner = AnyLearner(with_seeds(estimator, seed), allow_one_class=True)
     data, folds = data_and_folds(estimator, X, y, cv, spans, sample_weight, groups)
     names, columns = _feature_groups(data.X, feature_groups)
     classes = classes_of(estimator, data)
@@ -153,7 +153,7 @@ def permutation_importance(
 
     def fit_and_shuffle(data: Dataset, item: tuple[int, Draw]) -> tuple[float, NDArray[Any], bool]:
         number, fold = item
-        model, test = trainer(data, fold), scored_rows(data, fold.held_out, weighted)
+        model, test = learner(data, fold), scored_rows(data, fold.held_out, weighted)
         dated = within_time or scores_within_time(scorer, test, classes)
         orders = draw_orders(test, n_repeats, dated, child_seed(seed, number))
         intact = scorer.score(model, test)

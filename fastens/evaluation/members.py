@@ -16,9 +16,9 @@ from fastens._data.targets import shape_targets
 from fastens.bagging.base import BaseBagging
 from fastens.evaluation.recording import Recording
 from fastens.evaluation.scoring import one_scorer
-from fastens.learners.any_learner import AnyCommittee
+from fastens.learners.any_committee import AnyCommittee
 from fastens.learners.learner import Ballot
-from fastens.learners.members import untouchable
+from fastens.learners.predictions import untouchable
 from fastens.theory import average_correlation
 
 # Enough to estimate a mean correlation to about two digits.

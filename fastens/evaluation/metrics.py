@@ -17,7 +17,7 @@ from sklearn.metrics import r2_score
 from fastens._data.dataset import Dataset
 from fastens.evaluation.answers import row_dates, without_features
 from fastens.evaluation.ranks import DatedRanks, area_under_roc
-from fastens.learners.members import predict_member
+from fastens.learners.predictions import predict_member
 
 Classes = NDArray[Any] | None
 Judge = Callable[[str, NDArray[Any]], float]  # From a method's name and what it returned.

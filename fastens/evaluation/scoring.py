@@ -24,8 +24,8 @@ from fastens.evaluation.sklearn_scorers import (
     scorer_name,
     weights_for,
 )
-from fastens.learners.members import untouchable
 from fastens.learners.nesting import is_search
+from fastens.learners.predictions import untouchable
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from fastens.evaluation.scoring import deciding_metric, make_scorers
 from fastens.evaluation.search_results import SearchResults, parameter_columns
 from fastens.evaluation.search_trials import Contest, blocks_of_tested_rows
 from fastens.evaluation.seeding import with_seeds
-from fastens.learners.members import Trainer
+from fastens.learners.any_learner import AnyLearner
 from fastens.resampling.plan import Draw
 
 
@@ -235,7 +235,7 @@ class PurgedSearchCV(Saveable, MetaEstimatorMixin, BaseEstimator):
     def _refit(self, winner: Any, data: Dataset) -> None:
         started, everything = time.perf_counter(), Draw(np.arange(len(data)))
         [self.best_estimator_] = run(
-            Trainer(winner), data, [everything], n_jobs=self.n_jobs, unit="refit"
+            AnyLearner(winner), data, [everything], n_jobs=self.n_jobs, unit="refit"
         )
         self.refit_time_ = time.perf_counter() - started
 

@@ -10,7 +10,8 @@ from sklearn.base import is_classifier
 
 from fastens._data.dataset import Dataset, take_rows
 from fastens._engine.runner import run
-from fastens.learners.members import Trainer, predict_member
+from fastens.learners.any_learner import AnyLearner
+from fastens.learners.predictions import predict_member
 from fastens.resampling.plan import Draw, Plan
 
 
@@ -29,12 +30,14 @@ class EveryPair:
         return model, self.draws[fold]
 
 
-def trainers_for(
+def learners_for(
     estimators: Iterable[Any], labels: NDArray[Any] | None, allow_one_class: bool = False
-) -> list[Trainer]:
-    """Trainers for a y of class numbers. Classifiers see the `labels`, regressors the numbers."""
+) -> list[AnyLearner]:
+    """Learners for a y of class numbers. Classifiers see the `labels`, regressors the numbers."""
     return [
-        Trainer(each, allow_one_class, labels if labels is None or is_classifier(each) else None)
+        AnyLearner(
+            each, labels=labels if is_classifier(each) else None, allow_one_class=allow_one_class
+        )
         for each in estimators
     ]
 
@@ -52,17 +55,17 @@ def fold_predictions(
 ) -> list[list[NDArray[Any]]]:
     """For each estimator and each draw, what its method returns for the held-out rows.
 
-    With `numbered`, y holds positions in `classes`; see `trainers_for`.
+    With `numbered`, y holds positions in `classes`; see `learners_for`.
     """
-    trainers = trainers_for(estimators, classes if numbered else None, allow_one_class=True)
+    learners = learners_for(estimators, classes if numbered else None, allow_one_class=True)
 
     def fit_and_predict(data: Dataset, pair: tuple[int, Draw]) -> NDArray[Any]:
         model, draw = pair
         assert draw.held_out is not None
-        member = trainers[model](data, draw)
+        member = learners[model](data, draw)
         return predict_member(member, take_rows(data.X, draw.held_out), methods[model], classes)
 
-    pairs = EveryPair(len(trainers), plan)
+    pairs = EveryPair(len(learners), plan)
     outputs = run(fit_and_predict, data, pairs, n_jobs=n_jobs, verbose=verbose, unit="fit")
     return [outputs[start : start + len(plan)] for start in range(0, len(pairs), len(plan))]
 

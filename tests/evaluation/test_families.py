@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 import fastens
 from fastens import PurgedSearchCV, Spans, cross_validate
 from fastens.evaluation.families import families
-from fastens.learners.members import Trainer
+from fastens.learners.any_learner import AnyLearner
 from fastens.resampling.bags import BagPlan
 from fastens.tree.bins import Bins
 
@@ -31,15 +31,15 @@ SIZES = {"n_estimators": [2, 4], "max_depth": [1, 4, None]}
 
 def searched(model, grid, X, y, monkeypatch, weights=None):
     """The search's fits a fold, once its scores are known to be those of separate ones."""
-    fits, fit = [], Trainer.__call__
+    fits, fit = [], AnyLearner.__call__
     options = {"cv": 2, "scoring": "neg_log_loss" if y.dtype.kind != "f" else None, "n_jobs": 1}
 
-    def counted(trainer, *arguments):
-        fits.append(type(trainer.template))
-        return fit(trainer, *arguments)
+    def counted(learner, *arguments):
+        fits.append(type(learner.template))
+        return fit(learner, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "__call__", counted)
+        patch.setattr(AnyLearner, "__call__", counted)
         results = (
             PurgedSearchCV(model, grid, refit=False, **options)
             .fit(X, y, weights, SPANS)

@@ -23,7 +23,7 @@ from sklearn.utils import all_estimators
 
 from fastens import BaggingRegressor, PurgedKFold, Spans, StackingRegressor, cross_validate
 from fastens._data.door import make_dataset
-from fastens.learners.members import Trainer
+from fastens.learners.any_learner import AnyLearner
 from fastens.resampling.plan import Draw
 
 # A panel stored asset by asset, so that any unpurged fold leaks. Every column tells the time.
@@ -75,7 +75,7 @@ def empty_logs():
 
 
 def fit(estimator, weights=None, y=Y):
-    return Trainer(estimator)(make_dataset(X, y, weights, SPANS), Draw(np.arange(len(X))))
+    return AnyLearner(estimator)(make_dataset(X, y, weights, SPANS), Draw(np.arange(len(X))))
 
 
 def assert_every_fit_got_its_own_rows(weighted):
@@ -230,7 +230,7 @@ class DropsRows(TransformerMixin, BaseEstimator):
 def test_spans_cannot_follow_a_step_that_changes_the_rows():
     with pytest.raises(ValueError, match="Pipeline adds or drops rows before SpyClassifier"):
         fit(make_pipeline(DropsRows(), SpyClassifier()))
-    assert not Trainer(make_pipeline(DropsRows(), LogisticRegression())).takes_weights
+    assert not AnyLearner(make_pipeline(DropsRows(), LogisticRegression())).takes_weights
 
 
 def test_a_t1_series_reaches_inner_fits_as_spans():

@@ -17,7 +17,7 @@ from fastens._threads.pool import raise_if_cancelled
 from fastens.boosting.losses import Floats
 from fastens.learners.any_learner import AnyLearner
 from fastens.learners.learner import Ballot
-from fastens.learners.members import predict_member
+from fastens.learners.predictions import predict_member
 from fastens.learners.tree_learner import TreeLearner
 from fastens.resampling.plan import Draw
 from fastens.tree.ensemble import TreeEnsemble

@@ -22,7 +22,8 @@ from fastens.compat.sklearn.accelerated import refuse_extra_arguments, refuse_ro
 from fastens.compat.sklearn.bagged import Bagged, Features, without_lone_column
 from fastens.compat.sklearn.seeded_bags import SeededPatches
 from fastens.compat.sklearn.trees import is_plain_tree, our_tree, refuse_too_sparse, tree_input
-from fastens.learners.any_learner import AnyCommittee, AnyLearner
+from fastens.learners.any_committee import AnyCommittee
+from fastens.learners.any_learner import AnyLearner
 from fastens.learners.learner import Ballot, Committee
 from fastens.learners.small_fits import threads_for
 

@@ -12,6 +12,7 @@ RESULTS = (
     "fastens.evaluation.audit_report.Audit",
     "fastens.evaluation.bias_variance.BiasVariance",
     "fastens.evaluation.importance.Importances",
+    "fastens.explaining.values.ShapValues",
 )
 
 

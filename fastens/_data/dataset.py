@@ -79,7 +79,8 @@ def take_rows(X: Any, rows: NDArray[np.intp] | slice) -> Any:
         return X.take_rows(rows)
     if hasattr(X, "iloc"):
         return X.iloc[rows]
-    return X[rows] if sparse.issparse(X) else _safe_indexing(X, rows)
+    # `_safe_indexing` takes the wrong rows of a Polars frame for a slice of NumPy integers.
+    return X[rows] if sparse.issparse(X) or is_frame(X) else _safe_indexing(X, rows)
 
 
 def take_features(X: Any, features: NDArray[np.intp] | None) -> Any:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -66,7 +67,8 @@ def _save_picture(audits: dict[str, Audit], picture: Path) -> None:
     from fastens.plots import plot_audit
 
     figure = Figure(figsize=(7, 7.5), layout="constrained")
-    for part, (title, report) in zip(figure.subfigures(len(audits)), audits.items(), strict=True):
+    parts: Any = figure.subfigures(len(audits))
+    for part, (title, report) in zip(parts, audits.items(), strict=True):
         part.suptitle(title, fontweight="bold")
         plot_audit(report, ax=part.subplots())
     figure.savefig(picture, dpi=120)

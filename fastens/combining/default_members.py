@@ -81,7 +81,7 @@ def cautious_weights(errors: Floats, held_out: Dataset) -> Floats:
     gains = np.einsum("ij,j->i", errors, equal) ** 2 - np.einsum("ij,j->i", errors, best) ** 2
     present = np.flatnonzero(weights)
     by_row = (gains.reshape(n_rows, -1).sum(axis=1) * weights)[present]
-    by_block = np.bincount(_blocks(held_out.take(present)), by_row)
+    by_block = np.bincount(_blocks(held_out.take(present)), by_row).astype(np.float64)
     if len(by_block) < 2:
         return equal
     trust = np.clip((lead(by_block) - DOUBTED) / (TRUSTED - DOUBTED), 0, 1)

@@ -35,6 +35,13 @@ def plot_coefficient_paths(model: Any, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastens import GLMBoostRegressor
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> model = GLMBoostRegressor(20).fit(X, X[:, 0])
+    >>> ax = plot_coefficient_paths(model)
     """
     _require(model, "coef_", "a GLMBoost model")
     ax, paths, names = axes(ax), model.coef_path_, _feature_names(model)
@@ -70,6 +77,13 @@ def plot_partial_effects(
     -------
     matplotlib.axes.Axes or ndarray of them
         An array, unless one Axes or one feature was given.
+
+    Examples
+    --------
+    >>> from fastens import GAMBoostRegressor
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> model = GAMBoostRegressor(20).fit(X, X[:, 0])
+    >>> axes = plot_partial_effects(model, features=[0])
     """
     _require(model, "partial_effects", "a GAMBoost model")
     names = _feature_names(model)
@@ -106,6 +120,13 @@ def plot_risk(model: Any, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastens import GLMBoostRegressor
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> model = GLMBoostRegressor(20, cv=3).fit(X, X[:, 0])
+    >>> ax = plot_risk(model)
     """
     _require(model, "train_loss_", "a GradientBoosting, GLMBoost, GAMBoost or TreeBoost model")
     ax = axes(ax)

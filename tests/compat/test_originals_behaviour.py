@@ -107,6 +107,8 @@ def test_baggers_read_columns_as_mlfinpys_do():
 
 def test_risklabais_bootstrap_makes_its_draws():
     original = pytest.importorskip("RiskLabAI.data.weights")
+    if not hasattr(original, "sequential_bootstrap"):
+        pytest.skip("it came with RiskLabAI 3")
     matrix = afml.getIndMatrix(CLOSE.index, T1)
     for length in None, 0, 200:
         drawn = risklabai.sequential_bootstrap(matrix, length, 3)

@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 import fastens
 from fastens import Spans
 from fastens._data.dask_collections import computed
+from fastens._data.dataset import take_rows
 from fastens._data.door import indexable_rows
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
@@ -121,3 +122,8 @@ def test_lazy_prediction_keeps_scikit_learns_configuration():
         model = fastens.BaggingRegressor(make_pipeline(*steps), 2).fit(FRAME, Y)
         lazy, expected = model.predict(dd.from_pandas(FRAME, 2)), model.predict(FRAME)
     assert_array_equal(lazy.compute().round(12), expected.round(12))
+
+
+def test_a_polars_frame_is_sliced_by_numpy_integers():
+    rows = take_rows(pl.from_pandas(FRAME), slice(np.int64(5), np.int64(9)))
+    assert_array_equal(rows.to_numpy(), FRAME[5:9])

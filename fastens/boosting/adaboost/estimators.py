@@ -111,16 +111,20 @@ class _AdaBoost(MetaEstimatorMixin, BaseEstimator, ABC):
         self.sample_weight_ = rounds.row_weights
         self.n_rejected_ = rounds.n_rejected
         self.stop_reason_ = rounds.stop_reason
-        self._last_panel: Panel | None = None
+        self._last_panel: Panel | None = self._new_panel()
         return self
+
+    def _new_panel(self) -> Panel:
+        members, weights = list(self.estimators_), self.estimator_weights_.copy()
+        check_length("estimator_weights_", len(weights), len(members), "estimators_")
+        return self._learner.panel(members, weights)
 
     @property
     def _panel(self) -> Panel:
         """The members and weights as they are now: a user may have pruned or refitted them."""
-        members, weights, panel = self.estimators_, self.estimator_weights_, self._last_panel
-        if panel is None or not panel.holds(members, weights):
-            check_length("estimator_weights_", len(weights), len(members), "estimators_")
-            self._last_panel = panel = self._learner.panel(list(members), weights.copy())
+        panel = self._last_panel
+        if panel is None or not panel.holds(self.estimators_, self.estimator_weights_):
+            self._last_panel = panel = self._new_panel()
         return panel
 
     def _first(self, n_members: int) -> Self:

@@ -81,7 +81,9 @@ def test_what_we_lack_falls_back_to_the_original(name, options, inputs, reason, 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ours.__all__)
 def test_estimator_checks(name):
-    results = check_estimator(small(name), on_fail=None)
+    # One check wants an R² of 0.5, which three rounds do not give the original either.
+    model = small(name).set_params(max_iter=20) if name.startswith("Hist") else small(name)
+    results = check_estimator(model, on_fail=None)
     failed = [result["check_name"] for result in results if result["status"] == "failed"]
     # The originals fail the two weight-equivalence checks too.
     assert not [check for check in failed if "weight_equivalence" not in check]

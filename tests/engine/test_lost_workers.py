@@ -68,7 +68,7 @@ def fatal_ridge(stage, marker):
 
 
 def outputs(learner, features=X, n_members=20):
-    model = BaggingRegressor(learner, n_members, oob_score=True, random_state=0)
+    model = BaggingRegressor(learner, n_members, max_samples=None, oob_score=True, random_state=0)
     model.fit(features, y, spans=fixed_spans(len(y), 3))
     return model.predict(X), model.oob_prediction_
 

@@ -111,7 +111,7 @@ def test_a_cross_validated_stack_of_bags_equals_the_local_one(eight_threads, tmp
     X, y = planted(200)
 
     def predictions(learner):
-        bag = BaggingRegressor(learner, 12, oob_score=True, random_state=0)
+        bag = BaggingRegressor(learner, 12, max_samples=None, oob_score=True, random_state=0)
         stack = StackingRegressor([("bag", bag)], cv=2)
         return cross_val_predict(stack, X, y, cv=2, spans=fixed_spans(200, 3))
 

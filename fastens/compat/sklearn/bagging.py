@@ -75,7 +75,7 @@ class _Bagging(Bagged):
         targets = without_lone_column(np.asarray(y))
         if is_classifier(self):
             return np.searchsorted(self.classes_, targets), Ballot(1, (len(self.classes_),))
-        return regression_targets(targets, multi_output=True), Ballot(targets[0].size)
+        return regression_targets(targets, multi_output=True), Ballot(targets[:1].size)
 
     def _plan(self, n_kept: int, template: Any, n_rows: int, sample_weight: Any) -> SeededPatches:
         weights = check_weights(sample_weight, n_rows)

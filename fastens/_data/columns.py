@@ -33,8 +33,11 @@ def check_columns(estimator: BaseEstimator, X: Any, reset: bool) -> None:
                 names,
                 getattr(estimator, "_column_labels", None) if fitted is None else fitted.tolist(),
             )
-    unnamed = X if names is None or textual else np.empty((0, len(names)))
-    validate_data(estimator, unnamed, reset=reset, skip_check_array=True)
+    if names is not None and not textual:
+        X = np.empty((0, len(names)))
+    elif names is not None and not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame(columns=names)  # scikit-learn 1.7 sees no names in Polars 2.
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def numeric_features(estimator: BaseEstimator, X: Any, reset: bool, **options: Any) -> Any:

@@ -51,6 +51,8 @@ def test_columns_are_checked_by_names_of_any_type(model, names):
 def test_other_libraries_frames_give_the_same_model(model, convert):
     expected = model.fit(FRAME, Y).predict(FRAME)
     assert_allclose(model.fit(convert(FRAME), Y).predict(convert(FRAME)), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(convert(FRAME[["b", "a"]]))
 
 
 @pytest.mark.parametrize("model", [m for m in MODELS if not hasattr(m, "estimator")][:-1], ids=repr)

@@ -57,6 +57,8 @@ def test_settings_may_name_columns(role, frame):
     learner = HistGradientBoostingRegressor(
         max_iter=8, learning_rate=0.5, min_samples_leaf=3, monotonic_cst={"size": 1}
     )
+    if not hasattr(Ridge().fit(frame, Y), "feature_names_in_"):
+        pytest.skip("this scikit-learn sees no names in this Polars")
     assert WRAPPED[role](learner).fit(frame, Y).score(frame, Y) > 0.7
 
 

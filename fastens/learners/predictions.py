@@ -35,6 +35,8 @@ def predict_member(
         unseen = np.minimum(output.min(axis=1, keepdims=True), 0) - 1
     else:
         unseen = np.array(0.0 if method == "predict_proba" else -np.inf)
+    if not np.isin(member.classes_, classes).all():
+        raise ValueError(f"a member has the classes {member.classes_}, not all among {classes}")
     aligned = np.broadcast_to(unseen, (len(output), len(classes))).astype(np.float64)
     aligned[:, np.searchsorted(classes, member.classes_)] = output
     return aligned[:, 1] if method == "decision_function" and len(classes) == 2 else aligned

@@ -18,7 +18,7 @@ from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
 from fastens.evaluation.folds import data_and_folds, scored_folds, scored_rows
 from fastens.evaluation.scoring import make_scorers
 from fastens.learners.any_learner import AnyLearner
-from fastens.learners.out_of_fold import average_by_row, fold_predictions
+from fastens.learners.out_of_fold import average_by_row, fold_predictions, most_common_by_row
 from fastens.learners.small_fits import threads_for
 from fastens.resampling.folds import fold_plan
 from fastens.resampling.plan import Draw
@@ -180,9 +180,8 @@ def cross_val_predict(
     classes, outputs = _outputs_by_fold(estimator, method, data, plan, n_jobs, verbose)
     if classes is None or method != "predict":
         return average_by_row(outputs, plan, len(data))
-    shares = average_by_row([output[..., None] == classes for output in outputs], plan, len(data))
-    labels = classes[shares.argmax(axis=-1)]
-    untested = np.isnan(shares[..., 0])
+    winners = most_common_by_row(outputs, plan, len(data), classes)
+    labels, untested = classes[winners], winners < 0
     if untested.any():
         exact_as_float = classes.dtype.kind in "iuf" and np.abs(classes).max() < 2**53
         labels = labels.astype(float if exact_as_float else object)

@@ -82,3 +82,24 @@ def average_by_row(
         np.add.at(counts, rows, 1.0)
     counts[counts == 0] = np.nan
     return np.asarray((sums.T / counts).T)
+
+
+def most_common_by_row(
+    outputs: Sequence[NDArray[Any]], plan: Plan[Draw], n_rows: int, classes: NDArray[Any]
+) -> NDArray[np.intp]:
+    """The position of the class that most draws predict for each row; -1 where none held it out.
+
+    A tie goes to the first class. Only the votes that were cast are stored.
+    """
+    winners = np.full((n_rows, *outputs[0].shape[1:]), -1)
+    cells = np.arange(winners.size).reshape(winners.shape)
+    votes = [
+        cells[np.asarray(plan[fold].held_out)] * len(classes) + np.searchsorted(classes, output)
+        for fold, output in enumerate(outputs)
+    ]
+    distinct, counts = np.unique(np.concatenate(votes), return_counts=True)
+    cell, code = np.divmod(distinct, len(classes))
+    ranked = np.lexsort((-counts, cell))  # Stable, so classes stay in order within a count.
+    best = ranked[np.diff(cell[ranked], prepend=-1) > 0]
+    winners.flat[cell[best]] = code[best]
+    return winners

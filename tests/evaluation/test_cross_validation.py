@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection
-from sklearn.dummy import DummyRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.neighbors import KNeighborsClassifier
@@ -267,3 +267,12 @@ def test_a_frame_sorted_without_its_t1_is_refused():
 def test_whole_numbers_and_booleans_may_be_held_as_objects(labels):
     predicted = cross_val_predict(LogisticRegression(), X, labels.astype(object))
     assert_array_equal(predicted, cross_val_predict(LogisticRegression(), X, labels), strict=True)
+
+
+def test_labels_take_no_memory_for_each_class():
+    n_rows, n_classes = 5000, 500
+    tracemalloc.start()
+    cross_val_predict(DummyClassifier(), np.zeros((n_rows, 1)), np.arange(n_rows) % n_classes)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < n_rows * n_classes

@@ -175,6 +175,8 @@ class AnyLearner:
         return y if self.labels is None else self.labels[y]
 
     def _fresh_member(self, route: Route, seed: int | None, spans: Spans | None) -> Any:
+        if self._is_least_squares and seed is None:
+            return copy.copy(route.template)  # Its settings are all plain values.
         # Several times as fast as another `clone`.
         member, folds = copy.deepcopy((route.template, route.folds))
         for each in folds:

@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastens._checks.limits import MAX_TREE_ROWS
+from fastens._checks.scalars import check_int
 from fastens._checks.seeds import root_seed
 from fastens._data.door import make_dataset
 from fastens._data.targets import encode_labels, regression_targets
@@ -240,6 +242,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseTree):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. y has a column an output, and rows of weight zero are ignored."""
         data = make_dataset(X, y, sample_weight)
+        check_int("the number of rows", len(data), 1, MAX_TREE_ROWS)
         y = data.y.reshape(len(data), -1)
         classes, columns = zip(*map(encode_labels, y.T), strict=True)
         self._classes = classes[0] if len(classes) == 1 else list(classes)
@@ -384,6 +387,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseTree):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. y has a column an output, and rows of weight zero are ignored."""
         data = make_dataset(X, y, sample_weight)
+        check_int("the number of rows", len(data), 1, MAX_TREE_ROWS)
         y = regression_targets(data.y.ravel() if data.y.shape[1:] == (1,) else data.y, True)
         self._fit_tree(data.X, y, data.weights, ())
         return self

@@ -22,7 +22,9 @@ HEADLINES = {
     "bagging-svc-predict": "Bagged SVMs, prediction",
     "boost-ada": "AdaBoost, 100 stumps",
     "boost-gam": "Boosted splines",
-    "boost-trees": "Boosted trees",
+    "gradient-binary": "Gradient boosting fit, 200,000 x 10",
+    "gradient-predict": "Gradient boosting prediction",
+    "shap-full": "SHAP values of a forest",
     "backtest-linear": "Linear backtest, 5,000 origins",
 }
 RACE_COLUMNS = "Job", "Threads", OURS, "Fastest peer", "Ratio", "Target", "Accuracy", "Peak MB"
@@ -133,7 +135,8 @@ def figures(recorded: dict) -> list[str]:
         for case in done:
             if isinstance(case, Table):
                 lines += titled_table(case, measured[case.id]["rows"])
-        lines += [f"Not measured: {case.title}.\n" for case in cases if case not in done]
+        if absent := [f"`{case.id}`" for case in cases if case not in done]:
+            lines += [f"Not measured on this code: {', '.join(absent)}.", ""]
     return lines
 
 

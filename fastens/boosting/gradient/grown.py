@@ -22,6 +22,11 @@ class _Batch(NamedTuple):
     leaves: Floats
 
 
+def _used(table: NDArray[Any], sizes: NDArray[np.int64]) -> NDArray[Any]:
+    """The first `sizes[i]` entries of each row i, end to end."""
+    return table[: len(sizes)][np.arange(table.shape[1]) < sizes[:, None]]
+
+
 class Grown:
     """The trees so far. Those of a fold never need to become `Tree`s."""
 
@@ -32,12 +37,14 @@ class Grown:
     def add(self, trees: Trees, n_rounds: int) -> None:
         """Keep the first rounds of the kernels' buffers."""
         n_splits = trees.n_splits[: n_rounds * self._n_outputs].copy()
-        sizes = n_splits, 2 * n_splits + 1, n_splits + 1
-        used: Iterator[NDArray[Any]] = (
-            table[: len(size)][np.arange(table.shape[1]) < size[:, None]]
-            for table, size in zip(trees[1:], sizes, strict=True)
+        self._batches.append(
+            _Batch(
+                n_splits,
+                splits=_used(trees.splits, n_splits),
+                links=_used(trees.links, 2 * n_splits + 1),
+                leaves=_used(trees.leaves, n_splits + 1),
+            )
         )
-        self._batches.append(_Batch(n_splits, *used))
 
     def gains(self) -> Floats:
         """Every split's fall in loss, tree after tree, up to a common factor."""

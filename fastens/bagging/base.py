@@ -161,7 +161,7 @@ class BaseBagging(BaseEstimator, ABC):
                 f"but y has {self._target_layout()}"
             )
         learner = self._make_learner(ballot)
-        lazy = isinstance(given.X, Partitioned) and not getattr(learner, "checks_partitions", False)
+        lazy = isinstance(given.X, Partitioned) and not learner.checks_partitions
         X = first_row(given.X) if lazy else given.X
         if warm:
             self._learner.check_features(self, X, reset=False)

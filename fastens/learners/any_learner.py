@@ -55,6 +55,8 @@ class AnyLearner:
         learners refuse such data. The members of a committee always may be constant.
     """
 
+    checks_partitions = False
+
     def __init__(
         self,
         estimator: Any,

@@ -39,6 +39,8 @@ class Committee(Protocol):
 class Learner(Protocol):
     """Fits members to draws. It is sent to workers, so it holds no training data."""
 
+    checks_partitions: bool  # Whether `check_features` takes a partitioned X as it is.
+
     @property
     def takes_weights(self) -> bool: ...
 

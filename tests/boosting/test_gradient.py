@@ -196,6 +196,13 @@ def test_constrained_features_move_predictions_one_way(loss, settings):
         assert steps.min() >= 0 < steps.max()
 
 
+def test_huber_learns_a_target_that_is_nearly_always_zero():
+    y = np.where(X[:, 0] > 1.6, 5.0, 0.0)
+    assert np.mean(y == 0) > 0.9
+    model = GradientBoostingRegressor(loss="huber", min_samples_leaf=3).fit(X, y)
+    assert model.score(X, y) > 0.9
+
+
 @pytest.mark.parametrize("n_levels", [12, 400])
 def test_categories_are_split_into_sets(n_levels):
     rng = np.random.default_rng(0)

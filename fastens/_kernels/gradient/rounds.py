@@ -55,15 +55,17 @@ def _open_bag(rules: np.record, step: np.record, bag: Bag, number: int) -> None:
 
 @routine
 def _huber_width(rules: np.record, step: np.record, bag: Bag) -> float:
-    """A quantile of the residuals' sizes, among one row from each stretch of the bag."""
+    """`objective.huber_width` of one row from each stretch of the bag."""
     n = step.bag_stop - step.bag_start
-    size = min(n, _HUBER_SAMPLE)
+    size, total, weight = min(n, _HUBER_SAMPLE), 0.0, 0.0
     for i in range(size):
         start = i * n // size
         position = start + random_below(step.number, i, (i + 1) * n // size - start)
         bag.by_leaf[0, i] = abs(bag.residuals[0, position])
         bag.by_leaf[1, i] = bag.weights[step.bag_start + position] if len(bag.weights) else 1.0
-    return weighted_quantile(bag.by_leaf[0, :size], bag.by_leaf[1, :size], rules.quantile)
+        total, weight = total + bag.by_leaf[0, i] * bag.by_leaf[1, i], weight + bag.by_leaf[1, i]
+    width = weighted_quantile(bag.by_leaf[0, :size], bag.by_leaf[1, :size], rules.quantile)
+    return width if width > 0 else total / weight
 
 
 @pasted

@@ -79,7 +79,7 @@ class Objective:
         """The kernels' rules for this loss, given the training rows and their first scores."""
         rules = {"loss": self.loss, "quantile": self.quantile, "max_step": math.inf}
         if self.loss == HUBER:  # The width of the loss that is reported. Each round has its own.
-            rules["huber_width"] = _quantile(abs(y - scores[0]), weights, self.quantile)
+            rules["huber_width"] = self.huber_width(y - scores[0], weights)
         if self.loss in (POISSON, BINOMIAL, MULTINOMIAL):
             unit = (1 if weights is None else weights.min()) * (self.loss != POISSON or y.mean())
             # The softmax has one score too many, so a step for each class alone would overshoot.
@@ -87,6 +87,11 @@ class Objective:
             rules |= {"min_curvature": _MIN_CURVATURE * unit, "curvature_factor": factor}
             rules["max_step"] = _MAX_STEP
         return rules
+
+    def huber_width(self, residuals: Floats, weights: Floats | None) -> float:
+        """A quantile of the residuals' sizes, or else their mean: a width of 0 learns nothing."""
+        sizes = abs(residuals)
+        return _quantile(sizes, weights, self.quantile) or float(np.average(sizes, weights=weights))
 
     def fixed_loss(self, y: Floats, weights: Floats | None) -> float:
         """The term of the mean loss that no score changes, which the kernels leave out."""

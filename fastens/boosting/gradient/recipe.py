@@ -183,7 +183,7 @@ class _RowLoss:
     def __init__(self, objective: Objective, y: Floats, start: Floats) -> None:
         self._objective, self._y, self._start = objective, y, start
         if objective.loss == HUBER:
-            self._width = np.quantile(np.abs(y - start[:, 0]), objective.quantile)
+            self._width = objective.huber_width(y - start[:, 0], None)
         self._at_start = self._losses(start)
 
     def gains(self, scores: Floats, share: float) -> Floats:

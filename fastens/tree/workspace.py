@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import on_cache_lines
 from fastens._kernels.tree import layout
 from fastens._kernels.tree.codes import N_BINS
+from fastens._kernels.tree.cut_vectors import CUT_LANES, LAST
 from fastens._kernels.tree.grow import grow
 from fastens._kernels.tree.levels import FEW_LEVELS
 from fastens._kernels.tree.vectors import KEY_LANES
@@ -43,14 +44,15 @@ class Workspace:
         self.bag = layout.Bag(
             rows=np.empty(places, np.uint32), weights=np.empty(places), targets=np.empty(places)
         )
-        self._scratch = self._make_scratch(sort_below, places)
+        self._scratch = self._make_scratch(sort_below)
         self._table = layout.Table(
-            codes=read_only(binned.codes, np.uint16),
+            codes=read_only(binned.codes, np.uint16).ravel(),
             copies=read_only(self._scratch.copies, np.uint16),
             features=_describe_features(binned.bins, rules),
         )
         self._levels = self._make_levels(places) if binned.bins.n_levels.any() else None
         self._cells = on_cache_lines((self._n_cells(),), np.float64)
+        self._lefts = np.zeros((3, max(layout.N_CELLS, sort_below) + layout.SWEEP_LANES))
         self._channels = np.zeros((4, rules.n_channels))
         n_leaves = min(size, rules.max_leaves, _FIRST_LEAF_VALUES // (rules.n_channels + 6)) + 3
         self._grown = layout.Grown(
@@ -87,7 +89,7 @@ class Workspace:
         self._grown.pending[:1] = self._root
         progress.view(np.uint8).fill(0)
         progress["n_pending"] = 1
-        sums: Any = layout.ScalarSums(self._cells)
+        sums: Any = layout.ScalarSums(self._cells, self._lefts)
         if not rules.scalar:
             sums = layout.ChannelSums(self._cells, self._channels, read_only(targets, np.float64))
         ruler = self._bins.ruler if rules.random else None
@@ -111,7 +113,9 @@ class Workspace:
             return
         features = self._table.features
         for number in np.flatnonzero(features["n_levels"] > FEW_LEVELS):
-            codes = self._table.codes[number].take(self.bag.rows[:n]).astype(np.int64)
+            codes = (
+                self._table.codes[number * self._n_rows :].take(self.bag.rows[:n]).astype(np.int64)
+            )
             first, n_codes = features["first_level"][number], features["n_levels"][number] + 1
             pairs, sizes = np.unique(blocks << 16 | codes, return_counts=True)
             together = np.bincount(pairs & 0xFFFF, sizes * (sizes - 1.0), n_codes)
@@ -128,20 +132,22 @@ class Workspace:
             full.append("levels")
         self._grown = grown._replace(**{name: _doubled(getattr(grown, name)) for name in full})
 
-    def _make_scratch(self, sort_below: int, places: int) -> layout.Scratch:
-        n_keys = max(min(sort_below, layout.POSITION), layout.RANK_SORT_ROWS) + KEY_LANES
+    def _make_scratch(self, sort_below: int) -> layout.Scratch:
+        n_keys = max(sort_below, layout.RANK_SORT_ROWS) + KEY_LANES
         n_copied = min(self.size, self._n_rows // layout.COPY_SHRINKS)
         n_copied += n_copied // (layout.COPY_SHRINKS - 1)  # Copies of copies.
         return layout.Scratch(
             undrawn=np.arange(self._n_features, dtype=np.int32),
-            group=np.zeros(layout.GROUP, np.int32),
+            group=np.zeros(CUT_LANES, np.int32),
             constants=np.zeros(self._n_features, np.int32),
             places=np.zeros(self._n_features, np.int32),
             keys=np.empty(n_keys, np.int32),
             order=np.empty(n_keys, np.int32),
             tally=np.empty(layout.N_CELLS, np.uint32),
             copies=np.empty(min(self._copies * n_copied * self._n_features, _MOST_COPIED), "u2"),
-            gathered=np.empty(places * self._rules.random, np.uint16),
+            starts=np.zeros(CUT_LANES, np.int64),
+            gathered=np.empty((self.size * self._rules.random, CUT_LANES), np.uint16),
+            marks=np.zeros((LAST + 1, CUT_LANES), np.uint16),
         )
 
     def _make_levels(self, places: int) -> layout.Levels:
@@ -201,8 +207,6 @@ def _describe_features(bins: Bins, rules: Rules) -> NDArray[np.void]:
 
 def _sort_below(rules: Rules, bins: Bins) -> int:
     """The node size below which sorting the rows costs less than sweeping a histogram."""
-    if rules.random:
-        return 2**62  # No node of an extra tree fills a histogram.
     rows_per_bin = 0.5 if rules.scalar else 0.5 + rules.n_channels / rules.n_outputs / 10
     mean_bins = np.maximum(bins.n_bins, np.minimum(bins.n_levels, N_BINS)).mean()
     return min(int(rows_per_bin * mean_bins) + 4, layout.POSITION)

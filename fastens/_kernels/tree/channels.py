@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from fastens._kernels.jit import subroutine
 from fastens._kernels.prefetch import prefetch
 from fastens._kernels.random import random_unit
-from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
+from fastens._kernels.tree.codes import STEP_BITS
 from fastens._kernels.tree.columns import View, cell_of, ends_run
+from fastens._kernels.tree.cut_vectors import CUT_LANES, add_left, sum_left
 from fastens._kernels.tree.declare import inlined, routine, signed
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
@@ -250,30 +251,24 @@ def sweep_rows(
     return best
 
 
-def score_cut(
-    sums: ChannelSums,
-    codes: NDArray,
-    bag: Bag,
-    settings: Any,
-    node: Any,
-    judge: Judge,
-    cut: int,
-    skip: int,
-) -> int:
-    """The cut is made into a histogram's first cell, which holds the rows on the left."""
-    cells, n_outputs, n_left, weight = sums.cells, settings.n_outputs, 0, 0.0
-    for channel in range(2, 2 + settings.n_channels):
-        cells[channel] = 0.0
-    for i in range(unsigned(node.start), unsigned(node.stop)):
-        left = (signed(codes[i]) - skip) & TOP_CODE <= cut - skip
-        n_left, weight = n_left + left, weight + left * bag.weights[i]
-        if n_outputs == 1:
-            cells[unsigned(2 + signed(bag.targets[i]))] += left * bag.weights[i]
-            continue
-        for output in range(settings.n_outputs):
-            channel, amount = _entry(sums, bag, settings, i, output)
-            cells[unsigned(2) + channel] += left * amount
-    cells[0], cells[1] = n_left, weight
+def sum_cuts(sums: ChannelSums, scratch: Scratch, bag: Bag, settings: Any, node: Any) -> None:
+    """The lanes' sums follow the first cell, and are in its order: rows, weight, channels."""
+    gathered, marks, lefts = scratch.gathered, scratch.marks, sums.cells[2 + settings.n_channels :]
+    weights = bag.weights[node.start : node.stop]
+    sum_left(gathered, marks, weights, weights, lefts, 0.0)
+    for i in range(unsigned(2 * CUT_LANES), unsigned((2 + settings.n_channels) * CUT_LANES)):
+        lefts[i] = 0.0
+    for output in range(settings.n_outputs):
+        for j in range(len(weights)):
+            channel, amount = _entry(sums, bag, settings, unsigned(node.start + j), output)
+            add_left(gathered, marks, lefts, j, (2 + signed(channel)) * CUT_LANES, amount)
+
+
+def score_cut(sums: ChannelSums, settings: Any, node: Any, judge: Judge, lane: int) -> int:
+    """The lane's left side is made into a histogram's first cell."""
+    cells, width = sums.cells, 2 + settings.n_channels
+    for k in range(width):
+        cells[k] = cells[unsigned(width + k * CUT_LANES + lane)]
     return _sweep_cells(sums, signed(0), settings, node, judge, signed(0), signed(1))
 
 
@@ -297,5 +292,5 @@ def one_number(sums: ChannelSums, levels: Levels, bag: Bag, settings: Any, node:
 
 ROUTINES = (
     *(summarise, describe_leaf, lacks_histograms, fill_group, group_histogram, subtract_sibling),
-    *(fill, cell_width, sweep_cells, sweep_rows, score_cut, one_number),
+    *(fill, cell_width, sweep_cells, sweep_rows, sum_cuts, score_cut, one_number),
 )

@@ -160,13 +160,21 @@ def cut_between(ruler: Ruler, feature: int, low: int, high: int, share: float) -
 
 
 @routine
-def _encode_numbers(ruler: Ruler, feature: int, work: NDArray, codes: NDArray) -> None:
+def _encode_numbers(
+    ruler: Ruler, feature: int, work: NDArray, firsts: NDArray, codes: NDArray
+) -> None:
     """`code_of` for each value in the first row of `work`. In stages, it runs twice as fast."""
     values, lows, highs, edges, n = work[0], work[1], work[2], ruler.edges[feature], len(codes)
+    sixteenths = ruler.sixteenths[feature]
     for i in range(n):
-        number = _bin_of(ruler.edges, ruler.sixteenths, feature, values[i])
+        below = 0
+        for k in range(KEY_LANES - 1):  # The last edge is infinite.
+            below += sixteenths[k] < values[i]
+        firsts[i] = below * KEY_LANES
+    for i in range(n):
+        number = firsts[i] + count_below(edges, firsts[i], values[i])
         codes[i] = number << STEP_BITS
-        lows[i], highs[i] = edges[unsigned(max(number - 1, 0))], edges[unsigned(number)]
+        lows[i], highs[i] = edges[unsigned(number - (number > 0))], edges[unsigned(number)]
     starts, needs_float64 = ruler.starts[feature], ruler.needs_float64[feature]
     if ruler.even[feature]:
         for i in range(n):
@@ -179,6 +187,7 @@ def _encode_numbers(ruler: Ruler, feature: int, work: NDArray, codes: NDArray) -
 def _encode(X: NDArray, ruler: Ruler, n_levels: NDArray, codes: NDArray) -> None:
     """Set `codes[feature, row]`, on blocks of rows that stay cached."""
     work, block = np.empty((3, _BLOCK_ROWS)), np.empty(_BLOCK_ROWS, np.uint16)
+    firsts = np.empty(_BLOCK_ROWS, np.int64)
     for start in range(0, len(X), _BLOCK_ROWS):
         n = min(_BLOCK_ROWS, len(X) - start)
         for feature in range(X.shape[1]):
@@ -189,7 +198,7 @@ def _encode(X: NDArray, ruler: Ruler, n_levels: NDArray, codes: NDArray) -> None
                 for i in range(n):
                     block[i] = int(work[0, i]) + 1 if 0 <= work[0, i] < n_levels[feature] else 0
             else:
-                _encode_numbers(ruler, feature, work, block[:n])
+                _encode_numbers(ruler, feature, work, firsts, block[:n])
             for i in range(n):
                 codes[feature, unsigned(start + i)] = block[i]
 

@@ -25,10 +25,9 @@ class View(NamedTuple):
 
 @pasted
 def column_of(table: Table, node: Any, feature: int) -> NDArray:
-    """The codes that the node's rows index."""
-    if node.copy_at < 0:
-        return table.codes[feature]
-    return table.copies[node.copy_at + feature * node.stride :]
+    """The codes that the node's rows index, and then those of the later features."""
+    codes = table.codes if node.copy_at < 0 else table.copies
+    return codes[unsigned(max(node.copy_at, 0) + feature * node.stride) :]
 
 
 @pasted
@@ -36,6 +35,14 @@ def is_constant(scratch: Scratch, node: Any, feature: int) -> bool:
     """Whether the feature was found not to vary in the node or in one of its ancestors."""
     place = scratch.places[unsigned(feature)]
     return bool(place < node.n_constant and scratch.constants[unsigned(place)] == feature)
+
+
+@pasted
+def note_constant(scratch: Scratch, settings: Any, node: Any, feature: int) -> None:
+    """Spare the node's descendants this feature. Only depth first is the list a path's own."""
+    if not settings.best_first:
+        scratch.constants[node.n_constant], scratch.places[feature] = feature, node.n_constant
+        node.n_constant += 1
 
 
 @routine

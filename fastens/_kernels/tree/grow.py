@@ -54,7 +54,7 @@ def _copy_codes(table: Table, rows: NDArray, copies: NDArray, settings: Any, nod
 
     That pays if its rows are scattered beyond the cache, and will be read often enough.
     """
-    start, n, n_features = unsigned(node.start), node.stop - node.start, len(table.codes)
+    start, n, n_features = unsigned(node.start), node.stop - node.start, len(table.features)
     if n * COPY_SHRINKS > node.stride or node.stride * n_features < _CACHE_CODES:
         return
     at = 0 if node.copy_at < 0 else node.copy_at + node.stride * n_features

@@ -52,13 +52,15 @@ def merit_of(
 
     `n_left` rows of this `weight` go left. `excess` is positive if their mean is the higher.
     """
-    if not judge.least_rows <= n_left <= judge.most_rows:
-        return 0
-    if not judge.least_weight <= weight <= judge.most_weight:
-        return 0
+    allowed = (  # Without a branch, so that several cuts can be scored at once.
+        (n_left >= judge.least_rows)
+        & (n_left <= judge.most_rows)
+        & (weight >= judge.least_weight)
+        & (weight <= judge.most_weight)
+        & (judge.direction * excess <= 0)
+    )
     bits = int(np.float64(gain * judge.trust + judge.base).view(np.int64))
-    merit = ((bits + 0x8000) | _POSITION) - position
-    return merit & -signed(not judge.direction * excess > 0)
+    return (((bits + 0x8000) | _POSITION) - position) & -signed(allowed)
 
 
 @pasted

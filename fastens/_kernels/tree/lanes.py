@@ -37,10 +37,10 @@ class Lanes:
         return self._builder.zext(self._builder.bitcast(conditions, ir.IntType(self._n)), I64)
 
     def load(self, array: Any, start: Any) -> Any:
-        return self._builder.load(self._span(array, start), align=4)
+        return self._builder.load(self._span(array, start), align=2)
 
     def store(self, array: Any, start: Any, values: Any) -> None:
-        self._builder.store(values, self._span(array, start), align=4)
+        self._builder.store(values, self._span(array, start), align=2)
 
     def item(self, array: Any, index: Any) -> Any:
         return self._builder.load(self._address(array, index))

@@ -6,7 +6,7 @@ docs/tree-walkthrough.md defines the words: code, bin, step, bag, cell, channel 
 from typing import NamedTuple
 
 import numpy as np
-from numba import float64, int32, uint16, uint32
+from numba import float64, int32, int64, uint16, uint32
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import reads, writes
@@ -100,6 +100,7 @@ HISTOGRAM = N_CELLS * CELL
 GROUP = 4  # Features whose scalar histograms are filled in one pass over the rows.
 POSITION_BITS = 15  # A sort key is a row's code, and then its position in the node.
 POSITION = (1 << POSITION_BITS) - 1
+SWEEP_LANES = 4  # Cuts that are scored at once.
 RANK_SORT_ROWS = 80
 SUBTRACT_ROWS = 512
 AHEAD = 24  # So many positions ahead, a loop over a node asks for the codes that it will need.
@@ -113,7 +114,7 @@ DRAW_CUT, DRAW_SIDE, DRAW_CHANNEL, DRAW_CHILD = (kind << 32 for kind in range(1,
 class Table(NamedTuple):
     """The features. Numba converts no types inside a named tuple, so the codes are read-only."""
 
-    codes: NDArray[np.uint16]  # (features, rows)
+    codes: NDArray[np.uint16]  # Feature after feature.
     copies: NDArray[np.uint16]  # A view of the scratch array of this name.
     features: NDArray[np.void]
 
@@ -133,6 +134,7 @@ class ScalarSums(NamedTuple):
     """Room for the sums of a target that is one number: a single regression, or two classes."""
 
     cells: NDArray[np.float64]  # Histograms.
+    lefts: NDArray[np.float64]  # (3, cuts): the rows, weight and weighted target left of each cut.
 
 
 class ChannelSums(NamedTuple):
@@ -156,7 +158,9 @@ class Scratch(NamedTuple):
     order: NDArray[np.int32]  # The keys, sorted.
     tally: NDArray[np.uint32]
     copies: NDArray[np.uint16]  # The codes of a subtree's rows, closer together than in the table.
-    gathered: NDArray[np.uint16]  # One feature's codes by position, for random cuts.
+    starts: NDArray[np.int64]  # For random cuts: where the codes of each lane's feature start.
+    gathered: NDArray[np.uint16]  # (the node's rows, lanes): those codes.
+    marks: NDArray[np.uint16]  # Each lane's ends and cut; `cut_vectors.py` names the rows.
 
 
 class Levels(NamedTuple):
@@ -185,9 +189,9 @@ class Grown(NamedTuple):
     pending: NDArray[np.void]  # Nodes to visit: a stack, or a heap when growing best first.
 
 
-TABLE = named(Table, codes=reads(uint16, 2), copies=reads(uint16), features=records(FEATURE))
+TABLE = named(Table, codes=reads(uint16), copies=reads(uint16), features=records(FEATURE))
 BAG = named(Bag, rows=writes(uint32), weights=writes(float64), targets=writes(float64))
-SCALAR_SUMS = named(ScalarSums, cells=writes(float64))
+SCALAR_SUMS = named(ScalarSums, cells=writes(float64), lefts=writes(float64, 2))
 CHANNEL_SUMS = named(
     ChannelSums, cells=writes(float64), channels=writes(float64, 2), targets=reads(float64, 2)
 )
@@ -196,7 +200,9 @@ SCRATCH = named(
     **dict.fromkeys(("undrawn", "group", "constants", "places", "keys", "order"), writes(int32)),
     tally=writes(uint32),
     copies=writes(uint16),
-    gathered=writes(uint16),
+    starts=writes(int64),
+    gathered=writes(uint16, 2),
+    marks=writes(uint16, 2),
 )
 LEVELS = named(
     Levels,

@@ -55,7 +55,8 @@ def partition(column: NDArray, recode: NDArray | None, bag: Bag, settings: Any, 
         node.shift = spare - start
     left, right = start + node.shift, stop + node.shift - 1
     if node.shift == 0:
-        block = settings.n_spare // 4
+        # Not a power of two: reads and writes that far apart compete for the same cache places.
+        block = settings.n_spare // 5
         for k in range(2 * block):
             i, to = start + k if k < block else stop - 2 * block + k, spare + k
             bag.rows[to], bag.weights[to] = bag.rows[i], bag.weights[i]

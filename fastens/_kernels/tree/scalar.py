@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import subroutine
 from fastens._kernels.prefetch import prefetch
-from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE
+from fastens._kernels.tree.codes import STEP_BITS
 from fastens._kernels.tree.columns import View, cell_of, column_of, ends_run, is_constant
+from fastens._kernels.tree.cut_vectors import CUT_LANES, sum_left
 from fastens._kernels.tree.declare import inlined, routine, signed
 from fastens._kernels.tree.judge import Judge, merit_of, x_log_x
 from fastens._kernels.tree.layout import (
@@ -18,6 +19,7 @@ from fastens._kernels.tree.layout import (
     GROUP,
     HISTOGRAM,
     POSITION,
+    SWEEP_LANES,
     Bag,
     Levels,
     ScalarSums,
@@ -181,20 +183,37 @@ def cell_width(sums: ScalarSums) -> int:
     return CELL
 
 
+@inlined
+def _merit(
+    entropy: bool, node: Any, judge: Judge, n_left: float, weight: float, excess: float, at: int
+) -> int:
+    """The merit of a cut whose left side's weighted target exceeds its due by `excess`."""
+    scale = 1 / node.weight
+    gain = _gain(entropy, weight * scale, excess * scale, node)
+    return merit_of(judge, n_left, weight, excess, gain, at)
+
+
+@inlined
+def _whole_vectors(n: int) -> int:
+    """The sweeps first sum the left sides, and then score the cuts in vectors with no remainder."""
+    return (n + SWEEP_LANES - 1) & -SWEEP_LANES
+
+
 def sweep_cells(
     sums: ScalarSums, start: int, settings: Any, node: Any, judge: Judge, first: int, stop: int
 ) -> int:
-    cells, scale, mean = sums.cells, 1 / node.weight, node.origin - node.centre + node.average
-    best, entropy = 0, settings.entropy
-    n_left = weight = amount = 0.0
-    for number in range(first, stop):
-        cell = unsigned(start + number * CELL)
-        n_left += cells[cell]
-        weight += cells[cell + unsigned(1)]
-        amount += cells[cell + unsigned(2)]
-        excess = (amount - weight * mean) * scale
-        gain = _gain(entropy, weight * scale, excess, node)
-        best = max(best, merit_of(judge, n_left, weight, excess, gain, number))
+    cells, counts, weights, amounts = sums.cells, sums.lefts[0], sums.lefts[1], sums.lefts[2]
+    n, n_left, weight, amount = stop - first, 0.0, 0.0, 0.0
+    for k in range(n):
+        cell = unsigned(start + (first + k) * CELL)
+        counts[k] = n_left = n_left + cells[cell]
+        weights[k] = weight = weight + cells[cell + unsigned(1)]
+        amounts[k] = amount = amount + cells[cell + unsigned(2)]
+    best, entropy, mean = 0, settings.entropy, node.origin - node.centre + node.average
+    for k in range(_whole_vectors(n)):
+        excess = amounts[k] - weights[k] * mean
+        merit = _merit(entropy, node, judge, counts[k], weights[k], excess, first + k)
+        best = max(best, merit & -signed(k < n))
     return best
 
 
@@ -208,47 +227,30 @@ def sweep_rows(
     first: int,
     stop: int,
 ) -> int:
-    scale, origin, mean, start = 1 / node.weight, node.origin, node.average, node.start
-    best, entropy = 0, settings.entropy
-    n_left = weight = amount = 0.0
-    for j in range(first, stop):
-        i = unsigned(start + (order[unsigned(j)] & POSITION))
-        n_left += 1.0
-        weight += bag.weights[i]
-        amount += bag.weights[i] * (bag.targets[i] - origin - mean)
-        gain = _gain(entropy, weight * scale, amount * scale, node)
-        best = max(best, merit_of(judge, n_left, weight, amount, gain, j) & ends_run(order, j))
+    weights, amounts, origin, start = sums.lefts[1], sums.lefts[2], node.origin, node.start
+    n, weight, amount = stop - first, 0.0, 0.0
+    for k in range(n):
+        i = unsigned(start + (order[unsigned(first + k)] & POSITION))
+        weights[k] = weight = weight + bag.weights[i]
+        amounts[k] = amount = amount + bag.weights[i] * (bag.targets[i] - origin)
+    best, entropy, mean = 0, settings.entropy, node.average
+    for k in range(_whole_vectors(n)):
+        n_left, excess = np.float64(np.int32(k + 1)), amounts[k] - weights[k] * mean
+        merit = _merit(entropy, node, judge, n_left, weights[k], excess, first + k)
+        best = max(best, merit & ends_run(order, first + k) & -signed(k < n))
     return best
 
 
-@_summing
-def _left_sums(
-    codes: NDArray, weights: NDArray, targets: NDArray, node: Any, cut: int, skip: int
-) -> Any:
-    n_left = weight = amount = 0.0
-    origin, mean, last, skipped = node.origin, node.average, np.int32(cut - skip), np.int32(skip)
-    for i in range(unsigned(node.start), unsigned(node.stop)):
-        left = np.float64(np.int32((np.int32(codes[i]) - skipped) & TOP_CODE) <= last)
-        n_left += left
-        weight += left * weights[i]
-        amount += left * weights[i] * (targets[i] - origin)
-    return n_left, weight, amount - weight * mean
+def sum_cuts(sums: ScalarSums, scratch: Scratch, bag: Bag, settings: Any, node: Any) -> None:
+    weights, targets = bag.weights[node.start : node.stop], bag.targets[node.start : node.stop]
+    sum_left(scratch.gathered, scratch.marks, weights, targets, sums.cells, node.origin)
 
 
-def score_cut(
-    sums: ScalarSums,
-    codes: NDArray,
-    bag: Bag,
-    settings: Any,
-    node: Any,
-    judge: Judge,
-    cut: int,
-    skip: int,
-) -> int:
-    n_left, weight, amount = _left_sums(codes, bag.weights, bag.targets, node, cut, skip)
-    scale = 1 / node.weight
-    gain = _gain(settings.entropy, weight * scale, amount * scale, node)
-    return merit_of(judge, n_left, weight, amount, gain, signed(0))
+def score_cut(sums: ScalarSums, settings: Any, node: Any, judge: Judge, lane: int) -> int:
+    cells, at = sums.cells, unsigned(lane)
+    weight = cells[at + unsigned(CUT_LANES)]
+    excess = cells[at + unsigned(2 * CUT_LANES)] - weight * node.average
+    return _merit(settings.entropy, node, judge, cells[at], weight, excess, signed(0))
 
 
 def one_number(sums: ScalarSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:
@@ -257,5 +259,5 @@ def one_number(sums: ScalarSums, levels: Levels, bag: Bag, settings: Any, node: 
 
 ROUTINES = (
     *(summarise, describe_leaf, lacks_histograms, fill_group, group_histogram, subtract_sibling),
-    *(fill, cell_width, sweep_cells, sweep_rows, score_cut, one_number),
+    *(fill, cell_width, sweep_cells, sweep_rows, sum_cuts, score_cut, one_number),
 )

@@ -1,7 +1,7 @@
 """Finds a node's best split: it draws features and proposes their cuts, for `judge.py` to score.
 
 There are three ways to propose. A small node sorts its rows and cuts between any two codes. A large
-one cuts between the cells of a histogram. An extra tree proposes one cut at random.
+one cuts between the cells of a histogram. For an extra tree, `random_cuts.py` proposes one.
 """
 
 from typing import Any, NamedTuple
@@ -10,9 +10,17 @@ import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.random import random_below, random_unit
-from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE, Ruler, cut_between
-from fastens._kernels.tree.columns import View, column_of, is_constant, sort_rows, zoom
+from fastens._kernels.random import random_below
+from fastens._kernels.tree.codes import STEP_BITS, TOP_CODE, Ruler
+from fastens._kernels.tree.columns import (
+    View,
+    column_of,
+    is_constant,
+    note_constant,
+    sort_rows,
+    zoom,
+)
+from fastens._kernels.tree.cut_vectors import CUT_LANES
 from fastens._kernels.tree.declare import inlined, pasted, routine, signed
 from fastens._kernels.tree.judge import (
     BASE,
@@ -24,8 +32,6 @@ from fastens._kernels.tree.judge import (
     position_of,
 )
 from fastens._kernels.tree.layout import (
-    DRAW_CUT,
-    DRAW_SIDE,
     GROUP,
     POSITION,
     POSITION_BITS,
@@ -35,13 +41,13 @@ from fastens._kernels.tree.layout import (
     Table,
 )
 from fastens._kernels.tree.levels import CONSTANT, order_levels
+from fastens._kernels.tree.random_cuts import try_at_random
 from fastens._kernels.tree.sums import (
     cell_width,
     fill,
     fill_group,
     group_histogram,
     lacks_histograms,
-    score_cut,
     sweep_cells,
     sweep_rows,
 )
@@ -174,49 +180,15 @@ def _try_cells(
 
 
 @pasted
-def _try_at_random(
-    candidate: Candidate,
-    sums: Any,
-    bag: Bag,
-    codes: NDArray,
-    ruler: Ruler,
-    settings: Any,
-    node: Any,
-    is_ranked: bool,
-) -> bool:
-    """Improve the node's split with a threshold that is uniform between its extreme values.
-
-    Missing values go to a random side. Returns whether the feature varies.
-    """
-    feature, column, rows = candidate.feature, candidate.column, candidate.rows
-    for i in range(unsigned(node.start), unsigned(node.stop)):
-        codes[i] = column[rows[i]]
-    least, low, high = np.uint16(TOP_CODE), np.uint16(TOP_CODE), np.uint16(0)
-    for i in range(unsigned(node.start), unsigned(node.stop)):
-        least, high = min(least, codes[i]), max(high, codes[i])
-        low = min(low, codes[i] if codes[i] else np.uint16(TOP_CODE))
-    if least == high:
-        return False
-    cut, skip, share = TOP_CODE, signed(1), random_unit(node.seed, DRAW_CUT + feature)
-    if low < high:
-        skip = random_below(node.seed, DRAW_SIDE + feature, signed(2)) if least == 0 else skip
-        if is_ranked:
-            cut = signed(low) + signed(share * (high - low))
-        else:
-            cut = cut_between(ruler, feature, signed(low), signed(high), share)
-    if improves(node, score_cut(sums, codes, bag, settings, node, candidate.judge, cut, skip)):
-        choose(node, feature, cut, cut + 1, least == 0, skip == 0)
-    return True
-
-
-@pasted
-def _draw_group(table: Table, scratch: Scratch, node: Any, n_drawn: int, wanted: int) -> Any:
-    """Draw until there are `wanted` draws, or a full group of features that may vary.
+def _draw_group(
+    table: Table, scratch: Scratch, node: Any, n_drawn: int, wanted: int, most: int
+) -> Any:
+    """Draw until there are `wanted` draws, or a group of `most` features that may vary.
 
     Returns the number of draws, the size of the group, and how many numeric features head it.
     """
     undrawn, group, size, n_numeric = scratch.undrawn, scratch.group, 0, 0
-    while n_drawn < wanted and size < GROUP:
+    while n_drawn < wanted and size < most:
         other = unsigned(n_drawn + random_below(node.seed, n_drawn, len(undrawn) - n_drawn))
         feature = undrawn[other]
         undrawn[other], undrawn[unsigned(n_drawn)] = undrawn[unsigned(n_drawn)], feature
@@ -241,6 +213,40 @@ def _put_back(undrawn: NDArray, n_drawn: int) -> None:
 
 
 @inlined
+def _try_every_cut(
+    table: Table,
+    bag: Bag,
+    sums: Any,
+    scratch: Scratch,
+    levels: Levels | None,
+    settings: Any,
+    node: Any,
+    size: int,
+) -> None:
+    """Improve the node's split from the `size` features of the group."""
+    sorts = node.stop - node.start < settings.sort_below
+    for place in range(size):
+        number = signed(scratch.group[place])
+        feature, column, rows = table.features[number], column_of(table, node, number), bag.rows
+        trust, n_cells, start = 1.0, feature.n_bins, -1
+        if levels is not None and feature.n_levels:
+            trust, top = order_levels(levels, sums, column, bag, settings, node, feature)
+            column, rows, n_cells = levels.ranked, levels.positions, (top >> STEP_BITS) + 1
+        elif not sorts:
+            start = group_histogram(sums, table, node, number, place)
+        judge = make_judge(settings, node, feature.direction, trust)
+        candidate, varies = Candidate(number, column, rows, judge), trust != CONSTANT
+        if trust > 0 and sorts:
+            varies = _try_rows(candidate, sums, bag, scratch, settings, node)
+        elif trust > 0:
+            varies = _try_cells(
+                candidate, sums, bag, settings, node, start, n_cells, feature.has_steps
+            )
+        if not varies:
+            note_constant(scratch, settings, node, number)
+
+
+@inlined
 def find_split(
     table: Table,
     bag: Bag,
@@ -256,41 +262,19 @@ def find_split(
     Features are drawn beyond `max_features` for as long as none has given a split.
     """
     n_features, n = len(table.features), node.stop - node.start
-    sorts = n < settings.sort_below
-    fills = not sorts and lacks_histograms(sums, node)
+    fills = ruler is None and n >= settings.sort_below and lacks_histograms(sums, node)
     wanted = 1 if n == 2 else settings.max_features  # All splits of two rows are equal.
-    node.gain, n_drawn = -1.0, signed(0)
+    node.gain, n_drawn, most = -1.0, signed(0), GROUP if ruler is None else CUT_LANES
     while n_drawn < n_features and (n_drawn < wanted or node.gain < 0):
         n_drawn, size, n_numeric = _draw_group(
-            table, scratch, node, n_drawn, max(wanted, n_drawn + 1)
+            table, scratch, node, n_drawn, max(wanted, n_drawn + 1), most
         )
-        if fills and n_numeric:
-            fill_group(sums, table, bag, scratch.group, node, signed(n_numeric))
-        for place in range(size):
-            number = signed(scratch.group[place])
-            feature, column, rows = table.features[number], column_of(table, node, number), bag.rows
-            trust, n_cells, start = 1.0, feature.n_bins, -1
-            if levels is not None and feature.n_levels:
-                trust, top = order_levels(levels, sums, column, bag, settings, node, feature)
-                column, rows, n_cells = levels.ranked, levels.positions, (top >> STEP_BITS) + 1
-            elif not sorts:
-                start = group_histogram(sums, table, node, number, place)
-            judge = make_judge(settings, node, feature.direction, trust)
-            candidate, varies = Candidate(number, column, rows, judge), trust != CONSTANT
-            if trust > 0 and ruler is not None:
-                codes, is_ranked = scratch.gathered, feature.n_levels > 0
-                varies = _try_at_random(
-                    candidate, sums, bag, codes, ruler, settings, node, is_ranked
-                )
-            elif trust > 0 and sorts:
-                varies = _try_rows(candidate, sums, bag, scratch, settings, node)
-            elif trust > 0:
-                varies = _try_cells(
-                    candidate, sums, bag, settings, node, start, n_cells, feature.has_steps
-                )
-            if not (varies or settings.best_first):  # Only depth first is the list a path's own.
-                scratch.constants[node.n_constant], scratch.places[number] = number, node.n_constant
-                node.n_constant += 1
+        if ruler is None:
+            if fills and n_numeric:
+                fill_group(sums, table, bag, scratch.group, node, signed(n_numeric))
+            _try_every_cut(table, bag, sums, scratch, levels, settings, node, signed(size))
+        elif size:
+            try_at_random(table, bag, sums, scratch, levels, ruler, settings, node, signed(size))
     _put_back(scratch.undrawn, n_drawn)
     if node.gain >= 0:
         node.gain = max(node.gain - node.impurity * BASE, 0.0)

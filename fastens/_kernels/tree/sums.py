@@ -41,8 +41,9 @@ cell_width = _either("cell_width")
 # Those before `first` stay on the right.
 sweep_cells = _either("sweep_cells")
 sweep_rows = _either("sweep_rows", inline=True)
-# The merit of one cut of codes that are listed by position. With `skip`, code 0 goes right.
-score_cut = _either("score_cut")
+# Sum what goes left of each lane's marked cut, and then give the merit of one lane's.
+sum_cuts = _either("sum_cuts", inline=True)
+score_cut = _either("score_cut", inline=True)
 
 # One number by position that levels can be ordered by, and its mean.
 one_number = _either("one_number")

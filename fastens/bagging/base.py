@@ -208,7 +208,7 @@ class BaseBagging(BaseEstimator, ABC):
         if not callable(self.oob_score):
             check_bool("oob_score", self.oob_score)
         bars = None if data.spans is None else (data.spans.first, data.spans.last)
-        rows = joblib.hash((data.y, bars))
+        rows = joblib.hash((data.y, bars), "sha1")
         if warm and (self._rows_digest != rows or self._edited()):
             rows = "mixed"
         if warm and self.oob_score and rows == "mixed":

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,7 +16,12 @@ from fastens.learners.learner import Ballot
 from fastens.resampling.plan import Draw
 from fastens.tree.bins import Binned
 from fastens.tree.ensemble import TreeEnsemble
-from fastens.tree.estimators import BaseTree, DecisionTreeClassifier, DecisionTreeRegressor
+from fastens.tree.estimators import (
+    LATEST_CHANGE,
+    BaseTree,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+)
 from fastens.tree.features import FittedColumns, check_features
 from fastens.tree.grower import Grower, bin_for_growing, channel_numbers
 from fastens.tree.rules import Rules, make_rules
@@ -144,15 +148,18 @@ class TreeMembers:
         hard: bool,
     ) -> None:
         self.members, self.hard, self._features, self._columns = members, hard, features, columns
+        self._checked_at = LATEST_CHANGE[0]
         self._ensemble = self._join([member.structure_ for member in members])
 
     @property
     def ensemble(self) -> TreeEnsemble:
         """The members' trees as they are now: a user may have refitted one in place."""
-        trees, ensemble = [*map(attrgetter("structure_"), self.members)], self._ensemble
-        if trees != ensemble.trees:
-            self._ensemble = ensemble = self._join(trees)
-        return ensemble
+        if self._checked_at is not (change := LATEST_CHANGE[0]):
+            trees = [member.structure_ for member in self.members]
+            if trees != self._ensemble.trees:
+                self._ensemble = self._join(trees)
+            self._checked_at = change
+        return self._ensemble
 
     def mean(self, X: Any, n_jobs: int | None) -> NDArray[np.float64]:
         return self.ensemble.predict(X, n_jobs)

@@ -98,7 +98,8 @@ class TreeEnsemble:
 
     def predict(self, X: Any, n_jobs: int | None = 1) -> NDArray[np.float64]:
         """Rows x columns. No row's result depends on the other rows or on `n_jobs`."""
-        if type(X) is np.ndarray and len(X) <= _FEW_ROWS and self.trees:
+        is_few = type(X) is np.ndarray and len(X) <= _FEW_ROWS
+        if is_few and self.trees and self._for_values.can_predict_few:
             divisor = len(self.trees) if self.averages else 1
             return self._for_values.predict_few(X, self._start, divisor)
         return self._in_chunks(self._predict, X, n_jobs)
@@ -209,10 +210,10 @@ class TreeEnsemble:
     def _replay(self) -> Replay | None:
         if max(len(tree.features) for tree in self.trees) > MAX_SPLITS:
             return None
-        _ = self._for_values  # Packing refuses trees that are inconsistent.
+        n_steps = self._for_values.n_steps  # Packing refuses trees that are inconsistent.
         indices = range(len(self.trees))
         features = np.concatenate([self.split_features(index) for index in indices])
-        return Replay.of(self.trees, features, [*map(self._payout, indices)])
+        return Replay.of(self.trees, features, [*map(self._payout, indices)], n_steps)
 
     def _pack(self, bins: Bins | None) -> PackedTrees:
         indices = range(len(self.trees))

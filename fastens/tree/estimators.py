@@ -26,6 +26,10 @@ from fastens.tree.leaf_targets import LeafTargets
 from fastens.tree.rules import feature_count, make_rules
 from fastens.tree.structure import Tree
 
+# A token that is replaced whenever any estimator gets another tree. While it stays the same, an
+# ensemble need not look at its members, which would take a fifth of a one-row prediction.
+LATEST_CHANGE = [object()]
+
 
 class BaseTree(Saveable, MultiOutputMixin, BaseEstimator):
     """What classification and regression trees share."""
@@ -36,6 +40,11 @@ class BaseTree(Saveable, MultiOutputMixin, BaseEstimator):
     n_features_in_: int
     structure_: Tree
     leaf_targets_: LeafTargets  # Only in a regression forest.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in ("structure_", "__dict__"):  # A fit replaces all attributes at once.
+            LATEST_CHANGE[0] = object()
 
     def grower(
         self,

@@ -26,6 +26,7 @@ from fastens._kernels.tree.pack import (
 )
 from fastens._kernels.tree.predict import BATCH, WORK_SHAPE
 from fastens._kernels.tree.predict_row import predict_rows
+from fastens._kernels.tree.predict_vectors import ROW_LANES, STEP_ROWS
 from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned, Bins
 from fastens.tree.features import dense
@@ -69,6 +70,7 @@ class PackedTrees:
         if bins is not None:
             self._check_width(len(bins.edges))
         sizes = [len(tree.links) for tree in trees]
+        self.can_predict_few = sum(sizes) <= _LINKS  # That numbers all the nodes in 32 bits.
         self._roots = np.array([0, *accumulate(sizes[:-1])])
         self._payouts, entries = _join_payouts(payouts, width)
         self._sets, set_starts = _join_sets(trees)
@@ -79,10 +81,18 @@ class PackedTrees:
             splits = _splits(tree, links, features[index], entries[index], set_starts[index], bins)
             pack(splits, depths, self._forest, index, self._roots[index])
         forest, paid = self._forest, self._payouts
+        # Vectors cannot look a level up in a set. Beyond the usual depth, few trees still step.
+        n_steps = min(int(forest.heads["mean_depth"].mean()) + 3, forest.heads["depth"].max())
         self._flat = (
+            0 if len(self._sets) else int(n_steps),
             *(self._roots, forest.nodes, forest.exact, forest.lefts, self._sets, forest.bits),
             *(forest.entries, paid.columns, paid.amounts, paid.rows),
         )
+
+    @property
+    def n_steps(self) -> int:
+        """The steps that a usual row takes in all. Among categories, a step counts twice."""
+        return int(self._forest.heads["mean_depth"].sum()) * (2 if len(self._sets) else 1)
 
     def add(self, X: Any, out: NDArray[np.float64], wanted: NDArray[np.bool_] | None) -> None:
         """Add to `out` what each row's leaves pay. `wanted` (trees x rows) picks the terms."""
@@ -94,8 +104,9 @@ class PackedTrees:
     ) -> NDArray[np.float64]:
         """What `add` gives from `base`, over `divisor`, with less overhead for a few rows."""
         self._check_width(X.shape[1])
-        out, work = np.empty((len(X), len(base))), np.empty((2, len(self._roots)), np.int64)
-        predict_rows[X.dtype](dense(X), base, divisor, *self._flat, work, out)
+        out = np.empty((len(X), len(base)))
+        work = np.zeros((STEP_ROWS, len(self._roots) + ROW_LANES), np.uint32)
+        predict_rows[X.dtype](kernel_array(X, X.dtype), base, divisor, *self._flat, work, out)
         return out
 
     def nodes(self, X: Any, trees: range) -> NDArray[np.intp]:

@@ -23,7 +23,8 @@ from fastens.tree.structure import Tree
 MIN_ROWS = 256
 MAX_SPLITS = 127  # Of a tree. With more, following the rows is as fast.
 _MAX_PADDED_SPLITS = 2**20
-_SPLITS_A_FEATURE = 12  # Encoding a feature costs what replaying this many splits saves.
+# For one row, in units of a step down a tree: encoding a feature, and replaying a split.
+_FEATURE_COST, _SPLIT_COST = 8, 0.1
 _N_LEVELS = 2**16
 
 
@@ -47,14 +48,20 @@ class Replay:
 
     @classmethod
     def of(
-        cls, trees: Sequence[Tree], features: NDArray[np.int32], payouts: Sequence[Payout]
+        cls,
+        trees: Sequence[Tree],
+        features: NDArray[np.int32],
+        payouts: Sequence[Payout],
+        n_steps: int,
     ) -> "Replay | None":
-        """For small trees that `PackedTrees` has accepted. None where it cannot serve."""
+        """For small trees that `PackedTrees` has accepted, and would follow in `n_steps` a row.
+
+        None where it cannot serve, or would be slower.
+        """
         most = max(len(tree.features) for tree in trees)
-        worth = len(features) > _SPLITS_A_FEATURE * len(np.unique(features))
-        if not (
-            worth and most * len(trees) <= _MAX_PADDED_SPLITS and all(map(_is_single, payouts))
-        ):
+        cost = _FEATURE_COST * len(np.unique(features)) + _SPLIT_COST * len(features)
+        fits = most * len(trees) <= _MAX_PADDED_SPLITS and all(map(_is_single, payouts))
+        if not (fits and cost < n_steps):
             return None
         replay = cls(trees, features, payouts)
         return replay if replay._fits_bytes else None

@@ -7,7 +7,6 @@ several steps at a time was half as fast. Each row of a batch has a lane in the 
 Numba compiles nothing that handles sets. Likewise for `columns`, the room for a transposed batch.
 """
 
-import numpy as np
 from numba import boolean, float64, int32, int64, types, uint16, uint32
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
@@ -16,21 +15,24 @@ from fastens._kernels.jit import CACHE_LINE, kernel, reads, writes
 from fastens._kernels.tree.declare import for_each_float, pasted, routine, signed
 from fastens._kernels.tree.pack import FOREST, PAYOUTS, Forest, Payouts
 from fastens._kernels.tree.predict_vectors import (
+    AT,
+    OFFSET,
     ROW_LANES,
+    STEP_ROWS,
     TILE,
     TOP_LANES,
     add_pair,
     copy_tile,
     pass_top,
-    step_down,
+    step_lanes,
 )
 from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
 BATCH = 256
-WORK_SHAPE = 5, BATCH + 2 * ROW_LANES
-# The rows of the work array. For each lane: its row of the batch, the leaf that it has reached, the
-# node that it is at, its row's offset in x, and its first place once arrivals have been dropped.
-_CHOSEN, _REACHED, _AT, _OFFSET, _LANE = range(5)
+WORK_SHAPE = STEP_ROWS + 3, BATCH + 2 * ROW_LANES
+# More rows of the work array. For each lane: its row of the batch, the leaf that it has reached,
+# and its first place once arrivals have been dropped.
+_CHOSEN, _REACHED, _LANE = range(STEP_ROWS, STEP_ROWS + 3)
 _LATER_STEPS = 4
 _FEATURES_A_TREE = 64  # In wider rows, the trees leave most cache lines unread.
 
@@ -56,12 +58,10 @@ def _advance(
 ) -> None:
     """Move each of n lanes down by `steps` levels. A lane's row starts at its offset in x."""
     nodes, exact, lefts = forest.nodes[root:], forest.exact[root:], forest.lefts[root:]
-    ats, offsets, bits = work[_AT], work[_OFFSET], forest.bits
+    ats, offsets, bits = work[AT], work[OFFSET], forest.bits
     for _ in range(steps):
         if sets is None:
-            for lane in range(0, n, ROW_LANES):
-                sizes = np.int32(bits), np.int32(stride)
-                step_down(x, nodes, exact, lefts, ats, offsets, lane, sizes)
+            step_lanes(x, stride, nodes, exact, lefts, bits, work, n)
         else:
             for lane in range(n):
                 at, node = signed(ats[lane]), nodes[ats[lane]]
@@ -74,7 +74,7 @@ def _advance(
 def _drop_arrivals(forest: Forest, root: int, work: NDArray, n: int) -> int:
     """Note where n lanes are, and keep only those that are not at a leaf; return their number."""
     nodes, lefts = forest.nodes[root:], forest.lefts[root:]
-    ats, offsets, lanes, reached = work[_AT], work[_OFFSET], work[_LANE], work[_REACHED]
+    ats, offsets, lanes, reached = work[AT], work[OFFSET], work[_LANE], work[_REACHED]
     n_kept = unsigned(0)
     for i in range(n):
         at, offset, lane = ats[i], offsets[i], lanes[i]
@@ -87,7 +87,7 @@ def _drop_arrivals(forest: Forest, root: int, work: NDArray, n: int) -> int:
 @pasted
 def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, stride: int, work: NDArray) -> int:
     """Give a lane to each wanted row of the batch, and return their number."""
-    chosen, ats, offsets, lanes = work[_CHOSEN], work[_AT], work[_OFFSET], work[_LANE]
+    chosen, ats, offsets, lanes = work[_CHOSEN], work[AT], work[OFFSET], work[_LANE]
     n_chosen = 0
     if len(wanted):
         for i in range(n):
@@ -108,7 +108,14 @@ def _choose_rows(wanted: NDArray, tree: int, start: int, n: int, stride: int, wo
 def _pay(payouts: Payouts, entries: NDArray, rows: NDArray, leaves: NDArray, out: NDArray) -> None:
     """Add to these rows of `out` what their leaves pay. Up to two columns, all entries are rows."""
     values, n_single, width = payouts.rows, len(payouts.columns), out.shape[1]
-    if width == 1:
+    in_order = len(rows) > 0 and rows[-1] == len(rows) - 1  # Every row was chosen.
+    if width == 1 and in_order:
+        for lane in range(len(rows)):
+            out[lane, 0] += values[entries[leaves[lane]], 0]
+    elif width == 2 and in_order:
+        for lane in range(len(rows)):
+            add_pair(out, 2 * lane, values, 2 * signed(entries[leaves[lane]]))
+    elif width == 1:
         for lane in range(len(rows)):
             out[rows[lane], 0] += values[entries[leaves[lane]], 0]
     elif width == 2:
@@ -182,8 +189,8 @@ def _add_leaves(
             head = forest.heads[tree]
             n = n_open = _choose_rows(wanted, tree, start, n_rows, row_stride, work)
             if columns is not None and depth:
-                _pass_tops(columns, forest.tops[tree][: head.n_tops], work[_AT], n)
-            steps, leaves = head.mean_depth - depth, work[_AT]
+                _pass_tops(columns, forest.tops[tree][: head.n_tops], work[AT], n)
+            steps, leaves = head.mean_depth - depth, work[AT]
             while n_open:
                 _advance(batch, stride, forest, sets, head.root, work, n_open, steps)
                 if head.mean_depth == head.depth:

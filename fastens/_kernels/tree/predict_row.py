@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import reads, writes
 from fastens._kernels.tree.declare import for_each_float, signed
+from fastens._kernels.tree.predict_vectors import AT, PLACE, step_lanes
 from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
 
@@ -14,6 +15,7 @@ def _predict_rows(
     X: NDArray,
     base: NDArray,
     divisor: int,
+    n_steps: int,
     roots: NDArray,
     nodes: NDArray,
     exact: NDArray,
@@ -27,20 +29,27 @@ def _predict_rows(
     work: NDArray,
     out: NDArray,
 ) -> None:
-    """Set `out` to `base` plus what each tree pays, over `divisor`. `work` is 2 x trees.
+    """Set `out` to `base` plus what each tree pays, over `divisor`.
 
+    Each tree has a lane of `work`, which starts as zeros. All take the first `n_steps` in vectors.
     The fields of `Forest` and `Payouts` come singly, since named tuples are slow to pass.
     """
-    ats, open_trees = work[0], work[1]
+    ats, open_trees = work[AT], work[PLACE]
     for i in range(len(X)):
         n_open = len(roots)
         for tree in range(n_open):
-            ats[tree], open_trees[tree] = roots[tree], tree
+            ats[tree] = roots[tree]
+        for _ in range(n_steps):
+            step_lanes(X[i], signed(1), nodes, exact, lefts, bits, work, n_open)
+            for tree in range(n_open):
+                ats[tree] += roots[tree]
+        for tree in range(n_open):
+            open_trees[tree] = tree
         while n_open:
             n_kept = 0
             for k in range(n_open):
                 number = unsigned(open_trees[k])
-                at = ats[number]
+                at = signed(ats[number])
                 node = nodes[unsigned(at)]
                 value = X[i, unsigned(feature_of(node, bits))]
                 right = goes_right(value, np.bool_(False), node, at, exact, sets, bits)
@@ -64,9 +73,9 @@ def _predict_rows(
 predict_rows = for_each_float(
     _predict_rows,
     lambda real: (
-        *(reads(real, 2, "A"), reads(float64), int64),
+        *(reads(real, 2), reads(float64), int64, int64),
         *(reads(int64), reads(uint64), reads(float64), reads(uint32)),
         *(reads(int32), int64, reads(uint32), reads(uint32), reads(float64), reads(float64, 2)),
-        *(writes(int64, 2), writes(float64, 2)),
+        *(writes(uint32, 2), writes(float64, 2)),
     ),
 )

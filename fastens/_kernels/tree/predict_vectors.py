@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.declare import compiled_as
+from fastens._kernels.tree.declare import compiled_as, inlined
 from fastens._kernels.tree.lanes import F32, F64, I32, I64, Lanes
 from fastens._kernels.tree.step import feature_of, goes_right, left_of
 
@@ -15,6 +15,10 @@ ROW_LANES = 8
 TILE = 8
 TOP_LANES = 32  # More would gain a tenth with AVX-512, and lose as much with 128-bit vectors.
 TOP_SPLITS = 7  # Three levels.
+# The rows of `work` that a step uses. For each lane: the node that it is at, its row's offset in x,
+# the two halves of that node, and the place in x of the value that the node tests.
+AT, OFFSET, LOW_HALF, HIGH_HALF, PLACE = range(5)
+STEP_ROWS = PLACE + 1
 
 
 def _emit_copy_tile(_: Any, X: Any, columns: Any, row: Any, feature: Any, c_order: Any) -> Any:
@@ -102,24 +106,55 @@ def pass_top(columns: NDArray, top: NDArray, ats: NDArray, start: int) -> None:
         ats[lane] = top[k].node
 
 
-def _emit_step_down(
-    _: Any, x: Any, nodes: Any, exact: Any, lefts: Any, ats: Any, rows: Any, start: Any, sizes: Any
-) -> Any:
-    kinds = x, nodes, exact, lefts, ats, rows
+def _work_rows(builder: Any, work: Any, start: Any) -> Any:
+    """Gives the place in `work` of a row's lane `start`."""
+    width = builder.extract_value(work.shape, 1)
+    return lambda row: builder.add(builder.mul(I64(row), width), start)
+
+
+def _emit_read_nodes(_: Any, nodes: Any, work: Any, start: Any, bits: Any, stride: Any) -> Any:
+    kinds = nodes, work
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = Lanes(context, builder, ROW_LANES)
-        x, nodes, exact, lefts, ats, rows = lanes.arrays(kinds, arguments)
-        start, one = arguments[6], lanes.repeat(I32(1))
-        bits, stride = map(lanes.repeat, cgutils.unpack_tuple(builder, arguments[7]))
-        at = lanes.load(ats, start)
-        node = lanes.gather(nodes, at)
-        link = builder.trunc(node, at.type)
-        high = builder.trunc(builder.lshr(node, lanes.repeat(I64(32))), at.type)
-        threshold = builder.bitcast(high, lanes.of(F32))
-        flag = builder.shl(one, builder.sub(bits, one))
-        feature = builder.and_(link, builder.sub(flag, one))
-        value = lanes.gather(x, builder.add(lanes.load(rows, start), builder.mul(feature, stride)))
+        (nodes, work), (start, bits, stride) = lanes.arrays(kinds, arguments), arguments[2:]
+        row, one = _work_rows(builder, work, start), I32(1)
+        node = lanes.gather(nodes, lanes.load(work, row(AT)))
+        link = builder.trunc(node, lanes.of(I32))
+        high = builder.trunc(builder.lshr(node, lanes.repeat(I64(32))), link.type)
+        mask = builder.sub(builder.shl(one, builder.sub(bits, one)), one)
+        column = builder.mul(builder.and_(link, lanes.repeat(mask)), lanes.repeat(stride))
+        lanes.store(work, row(PLACE), builder.add(lanes.load(work, row(OFFSET)), column))
+        lanes.store(work, row(LOW_HALF), link)
+        lanes.store(work, row(HIGH_HALF), high)
+
+    return types.void(*kinds, types.int64, types.int32, types.int32), generate
+
+
+@compiled_as(_emit_read_nodes)
+def read_nodes(nodes: NDArray, work: NDArray, start: int, bits: int, stride: int) -> None:
+    """Note the nodes of `ROW_LANES` lanes, and where in x their values are; see `pack.Forest`.
+
+    `stride` is the distance in x from one feature to the next.
+    """
+    for lane in range(start, start + ROW_LANES):
+        node = nodes[work[AT, lane]]
+        work[HIGH_HALF, lane], work[LOW_HALF, lane] = divmod(int(node), 2**32)
+        work[PLACE, lane] = work[OFFSET, lane] + feature_of(node, int(bits)) * int(stride)
+
+
+def _emit_step_down(
+    _: Any, x: Any, exact: Any, lefts: Any, work: Any, start: Any, bits: Any
+) -> Any:
+    kinds = x, exact, lefts, work
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = Lanes(context, builder, ROW_LANES)
+        x, exact, lefts, work = lanes.arrays(kinds, arguments)
+        row, bits = _work_rows(builder, work, arguments[4]), lanes.repeat(arguments[5])
+        at, link, high, place = (lanes.load(work, row(k)) for k in (AT, LOW_HALF, HIGH_HALF, PLACE))
+        threshold, one = builder.bitcast(high, lanes.of(F32)), lanes.repeat(I32(1))
+        flag, value = builder.shl(one, builder.sub(bits, one)), lanes.gather(x, place)
         if kinds[0].dtype == types.uint16:
             value = builder.sitofp(builder.zext(value, at.type), threshold.type)
             rounded, missing = value, builder.fcmp_ordered("==", value, value.type(None))
@@ -131,7 +166,7 @@ def _emit_step_down(
         child = builder.add(builder.lshr(link, bits), builder.zext(missing_right, at.type))
 
         def go_right(where: Any) -> None:
-            lanes.store(ats, start, builder.add(child, builder.zext(where, at.type)))
+            lanes.store(work, row(AT), builder.add(child, builder.zext(where, at.type)))
 
         go_right(builder.fcmp_ordered(">", rounded, threshold))
         ties = lanes.mask(builder.fcmp_ordered("==", rounded, threshold))
@@ -139,34 +174,40 @@ def _emit_step_down(
             precise = builder.fpext(value, lanes.of(F64))
             go_right(builder.fcmp_ordered(">", precise, lanes.gather(exact, at)))
         with builder.if_then(cgutils.is_true(builder, lefts.nitems), likely=False):
-            side = lanes.load(ats, start)
-            lanes.store(ats, start, builder.add(side, lanes.gather(lefts, at)))
+            side = lanes.load(work, row(AT))
+            lanes.store(work, row(AT), builder.add(side, lanes.gather(lefts, at)))
 
-    return types.void(*kinds, types.int64, types.UniTuple(types.int32, 2)), generate
+    return types.void(*kinds, types.int64, types.int32), generate
 
 
 @compiled_as(_emit_step_down)
 def step_down(
+    x: NDArray, exact: NDArray, lefts: NDArray, work: NDArray, start: int, bits: int
+) -> None:
+    """Move `ROW_LANES` lanes, whose nodes have been read, to a child each."""
+    for lane in range(start, start + ROW_LANES):
+        at, value = int(work[AT, lane]), x[work[PLACE, lane]]
+        node = np.uint64(int(work[HIGH_HALF, lane]) << 32 | int(work[LOW_HALF, lane]))
+        right = goes_right(value, x.itemsize == 2, node, at, exact, np.empty(0), int(bits))
+        work[AT, lane] = left_of(node, at, lefts, int(bits)) + right
+
+
+@inlined
+def step_lanes(
     x: NDArray,
+    stride: int,
     nodes: NDArray,
     exact: NDArray,
     lefts: NDArray,
-    ats: NDArray,
-    rows: NDArray,
-    start: int,
-    sizes: tuple[np.int32, np.int32],
+    bits: int,
+    work: NDArray,
+    n: int,
 ) -> None:
-    """Move the `ROW_LANES` nodes in `ats` from `start` on to a child each; see `pack.Forest`.
-
-    `rows` holds the offset in x of each lane's row. `sizes` is the forest's `bits`, and the
-    distance in x from one feature to the next.
-    """
-    bits, stride = map(int, sizes)
-    for lane in range(start, start + ROW_LANES):
-        at = int(ats[lane])
-        value = x[rows[lane] + feature_of(nodes[at], bits) * stride]
-        right = goes_right(value, x.itemsize == 2, nodes[at], at, exact, np.empty(0), bits)
-        ats[lane] = left_of(nodes[at], at, lefts, bits) + right
+    """Move n lanes down a level. In two short loops, the CPU overlaps more of their loads."""
+    for lane in range(0, n, ROW_LANES):
+        read_nodes(nodes, work, lane, np.int32(bits), np.int32(stride))
+    for lane in range(0, n, ROW_LANES):
+        step_down(x, exact, lefts, work, lane, np.int32(bits))
 
 
 def _emit_add_pair(_: Any, sums: Any, start: Any, terms: Any, first: Any) -> Any:

@@ -31,6 +31,17 @@ def test_a_narrow_band_is_found_as_scikit_learn_finds_it():
     assert ours >= theirs - 0.05 > 0.7
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_cut_beside_a_narrow_band_is_the_best_of_all_codes(seed):
+    X = np.random.default_rng(seed).uniform(size=(50_000, 1))
+    y = abs(X[:, 0] - 0.403) < 0.0005
+    codes = bin_features(X).codes[0]
+    rows, hits = np.bincount(codes).cumsum()[:-1], np.bincount(codes, y).cumsum()[:-1]
+    gains = (hits - rows * y.mean()) ** 2 / np.maximum(rows * (len(y) - rows), 1)
+    tree = DecisionTreeRegressor(max_depth=1).fit(X, y).tree_
+    assert tree.n_node_samples[tree.children_left[0]] == rows[gains.argmax()]
+
+
 def test_max_bins_limits_the_thresholds():
     X = np.random.default_rng(0).normal(size=(500, 1))
     assert DecisionTreeRegressor(max_bins=8).fit(X, X[:, 0]).get_n_leaves() == 8

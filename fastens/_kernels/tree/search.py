@@ -153,11 +153,11 @@ def _try_cells(
 ) -> bool:
     """Improve the node's split from a histogram by bin, which is at `start` or else is filled.
 
-    It then zooms in on the steps if the rows crowd into a few bins, or if a bin beside the cut
-    stands out. Returns whether the feature varies.
+    It then zooms in on the steps if the rows crowd into a few bins, and all the way in if a cell
+    beside the cut stands out. Returns whether the feature varies.
     """
     cells, width, judge = sums.cells, cell_width(sums), candidate.judge
-    view = View(signed(STEP_BITS), signed(0), n_bins)
+    view, stood_out = View(signed(STEP_BITS), signed(0), n_bins), False
     while True:
         if start < 0:
             start = fill(sums, candidate.column, candidate.rows, bag, settings, node, view)
@@ -173,7 +173,10 @@ def _try_cells(
             feature = candidate.feature
             low, high = _sweep_histogram(sums, start, settings, node, judge, feature, view, ends)
             may_zoom = has_steps and view.shift > 0 and 0 < high - low < _ZOOM_BINS
-            if not (may_zoom and _stands_out(sums, start, settings, node, judge, low, high)):
+            stood_out = may_zoom and (
+                stood_out or _stands_out(sums, start, settings, node, judge, low, high)
+            )
+            if not stood_out:
                 return bool(cells[start] > 0 or lowest < highest)
         low, high = (low + view.offset) << view.shift, (high + view.offset + 1) << view.shift
         view, start = zoom(min(low, TOP_CODE), min(high - 1, TOP_CODE)), -1

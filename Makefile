@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+TESTS ?= not slow and not thorough
 BIN = $(VENV)/bin
 # The time limit turns a stalled test into a named failure, with every thread's stack.
 PYTEST = $(BIN)/pytest -n 2 --dist loadfile --timeout 300
@@ -10,10 +11,10 @@ demo: $(VENV)/.has-core
 	$(BIN)/fastens demo
 
 test: $(VENV)/.has-test
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "$(TESTS)"
 
 test-slow: $(VENV)/.has-test
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow or thorough"
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -98,29 +98,32 @@ class Tree:
 
     def node_sums(self, by_leaf: NDArray[Any]) -> NDArray[np.float64]:
         """For each node, the sum of `by_leaf` over its leaves."""
-        by_node = np.zeros((len(self.links), *by_leaf.shape[1:]))
-        by_node[self.links < 0] = by_leaf[~self.links[self.links < 0]]
-        return self.sum_below(by_node)
+        return self.sum_below(self._by_node(by_leaf))
+
+    def _by_node(self, by_leaf: NDArray[Any]) -> NDArray[np.float64]:
+        """`by_leaf` in the order of the nodes, with zeros for the splits."""
+        padded = np.concatenate([np.zeros((1, *by_leaf.shape[1:])), by_leaf])
+        return padded.take(np.maximum(-self.links.astype(np.intp), 0), axis=0)
 
     def node_values(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each node's share of the weight, and its means or class shares."""
         shares = self.weights / self.weights.sum(dtype=np.float64)
         node_shares, leaf_values = self.node_sums(shares), self.leaf_values()
         values = self.node_sums(leaf_values * shares[:, None]) / node_shares[:, None]
-        values[self.links < 0] = leaf_values[~self.links[self.links < 0]]
-        return node_shares, values
+        return node_shares, np.where(self.links[:, None] < 0, self._by_node(leaf_values), values)
 
     def gains(self, shares: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[Any]:
         """Each split's fall in weighted impurity, summed over outputs, from `node_values`."""
-        parents = np.empty(len(self.features), np.intp)
-        parents[self.links[self.links >= 0]] = np.flatnonzero(self.links >= 0)
-        children, before = values[1:], values[parents.repeat(2)]
+        parents, inner = np.empty(len(self.features), np.intp), np.flatnonzero(self.links >= 0)
+        parents.put(self.links.take(inner), inner)
+        children, before = values[1:], values.take(parents.repeat(2), axis=0)
         if self.entropy:
             ratios = np.divide(children, before, np.ones_like(before), where=children * before > 0)
             falls = children * np.log2(ratios)
         else:
             falls = (children - before) ** 2
-        return np.maximum((shares[1:] * falls.sum(axis=1)).reshape(-1, 2).sum(axis=1), 0)
+        by_child = shares[1:] * np.einsum("ij->i", falls)  # `sum` is slow along a short axis.
+        return np.maximum(by_child[::2] + by_child[1::2], 0)
 
     def importances(self, n_features: int) -> NDArray[np.float64]:
         """Each feature's share of the fall in impurity; zeros if there is none."""

@@ -115,6 +115,7 @@ ARRAYS = st.sampled_from(["X", "y", "sample_weight"])
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("disguise", DISGUISES)
+@pytest.mark.thorough
 def test_containers_and_layouts_change_nothing(name, disguise):
     call, _ = CALLS[name]
     disguised = {key: disguise(CLEAN[key].copy()) for key in ("X", "y", "sample_weight")}
@@ -126,6 +127,7 @@ def test_containers_and_layouts_change_nothing(name, disguise):
 @pytest.mark.parametrize("name", CALLS)
 @settings(max_examples=60)
 @given(data=st.data())
+@pytest.mark.thorough
 def test_hostile_arguments_give_finite_answers_or_clear_errors(name, data):
     call, options = CALLS[name]
     change = st.one_of(

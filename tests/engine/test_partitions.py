@@ -46,6 +46,7 @@ def share_of_a_worker(client, n_bytes):
 @pytest.mark.parametrize("learner", LEARNERS, ids=str)
 @pytest.mark.parametrize("chunks", [(2000, 5), ((1, 0, 700, 1299), (2, 3))])
 @pytest.mark.parametrize("where", ["client", "small_waves"])
+@pytest.mark.thorough
 def test_a_dask_array_gives_the_in_memory_fit(request, where, chunks, learner):
     weights = np.arange(len(y)) % 4
     expected = bagger(learner).fit(X, y, weights, SPANS)

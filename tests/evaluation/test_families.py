@@ -87,6 +87,7 @@ def searched(model, grid, X, y, monkeypatch, weights=None):
         ),
     ],
 )
+@pytest.mark.thorough
 def test_prefixes_share_a_fit(model, grid, X, y, n_fits, monkeypatch):
     weights = np.linspace(0.3, 1.7, len(y))
     assert searched(model, grid, X, y, monkeypatch, weights) == n_fits

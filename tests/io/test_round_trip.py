@@ -136,6 +136,7 @@ def test_every_public_estimator_comes_back_the_same(tmp_path, reloaded, kind, wi
     ],
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.thorough
 def test_options_labels_and_categories_come_back(reloaded, model, rows, y):
     purged = isinstance(getattr(model, "cv", None), fastens.PurgedKFold)
     model.fit(rows, y, **({"spans": fixed_spans(len(X), 2)} if purged else {}))

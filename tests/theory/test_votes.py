@@ -24,6 +24,7 @@ def scattered_tails(count):
     return n, p, np.clip(np.floor(n * p + generator.uniform(-9, 37, count) * spread), 0, n - 1)
 
 
+@pytest.mark.thorough
 def test_tails_match_mpmath_as_arrays_and_as_scalars():
     points = list(zip(*scattered_tails(300), strict=True))
     points += [(1e8, 0.3, 30_169_000), (1e8, 0.5, 5e7), (1e8, 3e-9, 0), (10, 1e-299, 0)]

@@ -7,6 +7,8 @@ import pytest
 import fastens
 from tests.markets import fresh_rows, market, skill
 
+pytestmark = pytest.mark.thorough
+
 EXTRA = pytest.param("ExtraTrees", marks=pytest.mark.slow)  # It compiles a grower of its own.
 SIZED = ["RandomForest", EXTRA, "Bagging", "GradientBoosting"]
 FAMILIES = [*SIZED, "WeightedAverage"]

@@ -21,7 +21,7 @@ from fastens import (
 from fastens.datasets import load_ecb_panel
 from tests.samples import fixed_spans, planted
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.thorough, pytest.mark.filterwarnings("ignore")]
 
 X, y = planted(60, 3)
 CLEAN = {"X": X, "y": y, "sample_weight": np.linspace(1, 2, 60), "spans": fixed_spans(60, 2)}
@@ -115,7 +115,6 @@ ARRAYS = st.sampled_from(["X", "y", "sample_weight"])
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("disguise", DISGUISES)
-@pytest.mark.thorough
 def test_containers_and_layouts_change_nothing(name, disguise):
     call, _ = CALLS[name]
     disguised = {key: disguise(CLEAN[key].copy()) for key in ("X", "y", "sample_weight")}
@@ -127,7 +126,6 @@ def test_containers_and_layouts_change_nothing(name, disguise):
 @pytest.mark.parametrize("name", CALLS)
 @settings(max_examples=60)
 @given(data=st.data())
-@pytest.mark.thorough
 def test_hostile_arguments_give_finite_answers_or_clear_errors(name, data):
     call, options = CALLS[name]
     change = st.one_of(

@@ -39,6 +39,7 @@ def scores(model, X):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.thorough
 def test_scikit_learn_checks(name):
     reason = "as in mboost, features are centred on their unweighted means"
     excused = {"check_sample_weight_equivalence_on_dense_data": reason} if "GLM" in name else None

@@ -15,6 +15,8 @@ from fastens.resampling.bags import BagPlan
 from tests.clusters import wait_until
 from tests.samples import fixed_spans, planted
 
+pytestmark = pytest.mark.thorough
+
 X, y = planted(2000, n_classes=3)
 FRAME = pd.DataFrame(X, columns=list("abcde"))
 SPANS = fixed_spans(len(y), 5)
@@ -46,7 +48,6 @@ def share_of_a_worker(client, n_bytes):
 @pytest.mark.parametrize("learner", LEARNERS, ids=str)
 @pytest.mark.parametrize("chunks", [(2000, 5), ((1, 0, 700, 1299), (2, 3))])
 @pytest.mark.parametrize("where", ["client", "small_waves"])
-@pytest.mark.thorough
 def test_a_dask_array_gives_the_in_memory_fit(request, where, chunks, learner):
     weights = np.arange(len(y)) % 4
     expected = bagger(learner).fit(X, y, weights, SPANS)

@@ -91,6 +91,7 @@ def small(kind):
 
 @pytest.mark.parametrize("with_spans", [False, True])
 @pytest.mark.parametrize("kind", PUBLIC, ids=lambda kind: kind.__name__)
+@pytest.mark.thorough
 def test_every_public_estimator_comes_back_the_same(tmp_path, reloaded, kind, with_spans):
     model = small(kind)
     with pytest.raises(NotFittedError):

@@ -11,6 +11,7 @@ import fastens
 from fastens import plots
 
 N_DATA_SETS, N_BOOTSTRAPS, N_TRAIN = 8, 15, 2500
+STRENGTH = 0.1
 
 
 def draw_surfaces():
@@ -35,13 +36,13 @@ def draw_diabetes():
 
 def noisy_problem(seed):
     """Overlapping 20-day returns, with their expectation given the day's features."""
-    X, y = simulate(N_TRAIN, 2 * seed)
-    X_test, y_test = simulate(N_TRAIN, 2 * seed + 1)
+    X, y, spans = simulate(N_TRAIN, 1, STRENGTH, 2 * seed)
+    X_test, y_test, _ = simulate(N_TRAIN, 1, STRENGTH, 2 * seed + 1)
     decay = PERSISTENCE ** np.arange(1, HORIZON + 1)[:, None]
     a, b, c = X_test[:, :3].T
-    drifts = 0.1 * (decay * a + erf(decay * b / np.sqrt(2 - 2 * decay**2)) + decay**2 * a * c)
-    spans = fastens.Spans(np.arange(N_TRAIN), np.arange(N_TRAIN) + HORIZON)
-    return (X, y, X_test, y_test), {"truth": drifts.sum(axis=0) / np.sqrt(HORIZON), "spans": spans}
+    drifts = decay * a + erf(decay * b / np.sqrt(2 - 2 * decay**2)) + decay**2 * a * c
+    truth = STRENGTH * drifts.sum(axis=0) / np.sqrt(HORIZON)
+    return (X, y, X_test, y_test), {"truth": truth, "spans": spans}
 
 
 def clean_problem(seed):
@@ -55,7 +56,7 @@ def print_comparison():
     tree = fastens.DecisionTreeRegressor(max_depth=3)
     learners = {
         "one tree": tree,
-        "100 bagged": fastens.BaggingRegressor(tree),
+        "100 bagged": fastens.BaggingRegressor(tree, max_samples=None),
         "100 boosted, `AdaBoost`": fastens.AdaBoostRegressor(tree, 100),
         "100 boosted, `TreeBoost`": fastens.TreeBoostRegressor(max_depth=3),
         "`TreeBoost` with `cv=5`": fastens.TreeBoostRegressor(max_depth=3, cv=5),

@@ -15,7 +15,6 @@ import timeit
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from benchmarks.case import OURS, Gauge, Race
 from benchmarks.compiled_forests import COMPILERS
 from benchmarks.memory import with_peak_bytes
+from benchmarks.released import ROOT, released_folder
 
 SKLEARN, INTEL = "scikit-learn", "scikit-learn-intelex"
 CORES = os.cpu_count() or 1
@@ -270,9 +270,9 @@ def memory_share(job):
     return math.nan if peak is None else (peak - len(pickle.dumps(predict.__self__))) / X.nbytes
 
 
-def in_new_process(code, **environment):
-    """The number that `code` prints."""
-    command, root = [sys.executable, "-c", code], Path(__file__).parents[2]
+def in_new_process(code, root=ROOT, **environment):
+    """The number that `code` prints, with the fastens of the folder `root`."""
+    command = [sys.executable, "-c", code]
     return float(subprocess.check_output(command, cwd=root, env=os.environ | environment))
 
 
@@ -306,10 +306,10 @@ print(time.perf_counter() - started)
 
 
 @cache
-def first_fit_seconds():
+def first_fit_seconds(root=ROOT):
     """In a process with an empty cache, and in the next one."""
     with tempfile.TemporaryDirectory() as folder:
-        return [in_new_process(FIRST_FIT, NUMBA_CACHE_DIR=folder) for _ in range(2)]
+        return [in_new_process(FIRST_FIT, root, NUMBA_CACHE_DIR=folder) for _ in range(2)]
 
 
 def all_races():
@@ -389,6 +389,13 @@ CASES = [
         lambda: first_fit_seconds()[0],
         "s",
         at_most=20,
+    ),
+    Gauge(
+        "forest_first_fit_release",
+        "The same, against release 0.1",
+        lambda: first_fit_seconds()[0] / first_fit_seconds(released_folder())[0],
+        "of its time",
+        at_most=0.6,
     ),
     Gauge(
         "forest_first_fit_cached",

@@ -1,4 +1,4 @@
-"""Lets the fits of a search on one fold reuse each other's bins and bags.
+"""Lets the fits of a search on one fold reuse each other's rows, bins and bags.
 
 Work is reused only where its inputs are equal, so sharing can never change a model.
 """
@@ -12,7 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastens._data.dataset import take_rows
 from fastens.resampling.bags import BagPlan
 from fastens.resampling.plan import Draw, Plan
 
@@ -58,6 +60,14 @@ def shared_in_searches(function: Function) -> Function:
         return work.reuse(function, (*args, *kwargs.items(), X), call)
 
     return cast(Function, reusing)
+
+
+def shared_rows(X: Any, rows: NDArray[np.intp] | slice) -> Any:
+    """These rows of X, for a learner that never changes them. A search copies its fold once."""
+    work, take = _work.get(), functools.partial(take_rows, X, rows)
+    if work is None or isinstance(rows, slice) or len(rows) != work.n_rows:
+        return take()
+    return work.reuse(take_rows, (rows, X), take)
 
 
 def shared_bags(plan: BagPlan) -> Plan[Draw]:

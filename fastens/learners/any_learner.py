@@ -17,6 +17,7 @@ from fastens._checks.seeds import child_seed
 from fastens._data.columns import check_columns, numeric_features
 from fastens._data.dataset import Dataset, count_rows, is_row_major, take_features, take_rows
 from fastens._data.frames import is_frame
+from fastens._engine.sharing import shared_rows
 from fastens._threads.forks import cached_property
 from fastens.learners.any_committee import AnyCommittee
 from fastens.learners.class_settings import drop_absent_classes, has_class_settings
@@ -134,7 +135,8 @@ class AnyLearner:
     def __call__(self, data: Dataset, draw: Draw) -> Any:
         route = self._route if data.spans is None else self._purged_route
         rows, weights = self._rows_and_weights(data, draw)
-        X, y = take_features(take_rows(data.X, rows), draw.features), self._labelled(data.y[rows])
+        take = shared_rows if never_changes_input(self.template) else take_rows
+        X, y = take_features(take(data.X, rows), draw.features), self._labelled(data.y[rows])
         if self._allow_one_class and y.ndim == 1 and (y == y[0]).all():
             return DummyClassifier().fit(X, y)
         spans = None

@@ -12,18 +12,7 @@ from fastens._engine.runner import row_chunks
 from fastens._kernels.jit import kernel_array, on_cache_lines
 from fastens._kernels.tree import predict
 from fastens._kernels.tree.codes import encode_thresholds
-from fastens._kernels.tree.lanes import has_avx512
-from fastens._kernels.tree.pack import (
-    HEAD,
-    MAX_TOPS,
-    TOP,
-    TOP_LEVELS,
-    TOP_SLOTS,
-    Forest,
-    Payouts,
-    Splits,
-    pack,
-)
+from fastens._kernels.tree.pack import HEAD, TOP, TOP_SLOTS, Forest, Payouts, Splits, pack
 from fastens._kernels.tree.predict import BATCH, WORK_SHAPE
 from fastens._kernels.tree.predict_row import predict_rows
 from fastens._kernels.tree.predict_vectors import ROW_LANES, STEP_ROWS
@@ -129,7 +118,7 @@ class PackedTrees:
         n_bytes = forest.nodes.nbytes + forest.entries.nbytes + payouts.rows.nbytes
         in_groups = n_rows > BATCH and payouts is not _NO_PAYOUTS
         group = -(-len(trees) // (n_bytes // _CACHE_BYTES + 1)) if in_groups else len(trees)
-        transposes = bool(forest.top_levels) and wanted is None
+        transposes = len(forest.tops) > 0 and wanted is None
         transposes = transposes and n_rows >= 32 and n_features < 5 * group
         work = on_cache_lines(WORK_SHAPE, np.uint32)
         chunk_rows = max(1, min(_CHUNK_CELLS // n_features, _CHUNK_VISITS // len(trees)))
@@ -160,18 +149,14 @@ class PackedTrees:
 
 
 def _empty_forest(sizes: list[int], bits: int, has_tops: bool) -> Forest:
-    # Testing all 56 splits of levels four to six beats three steps only with wide vectors.
-    levels, most_tops = (2 * TOP_LEVELS, MAX_TOPS) if has_avx512() else (TOP_LEVELS, 1)
-    n_tops = min(max(sizes) // 2, most_tops) * has_tops  # Each has a split of its own.
     return Forest(
         heads=np.empty(len(sizes), HEAD),
-        tops=np.zeros((len(sizes), n_tops, TOP_SLOTS), TOP),
+        tops=np.zeros((len(sizes) * has_tops, TOP_SLOTS), TOP),
         nodes=np.empty(sum(sizes), np.uint64),
         exact=np.empty(sum(sizes)),
         entries=np.zeros(sum(sizes), np.uint32),
         lefts=np.empty(0 if max(sizes) << bits <= _LINKS else sum(sizes), np.uint32),
         bits=bits,
-        top_levels=levels * has_tops,
     )
 
 

@@ -1,5 +1,7 @@
 """Shared bins, bags and prefixes must give the very scores of separate fits, in fewer fits."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from sklearn.pipeline import Pipeline
 
 import fastens
 from fastens import PurgedSearchCV, Spans, cross_validate
+from fastens._engine import sharing
 from fastens.evaluation.families import families
 from fastens.learners.any_learner import AnyLearner
 from fastens.resampling.bags import BagPlan
@@ -98,9 +101,9 @@ def test_no_model_is_grown_larger_than_a_candidate(monkeypatch):
     assert searched(fastens.RandomForestRegressor(**BAGS), grid, X, Y, monkeypatch) == 2
 
 
-def test_a_folds_bins_and_bags_are_made_once(monkeypatch):
+def test_a_folds_rows_bins_and_bags_are_made_once(monkeypatch):
     made = []
-    for kind, name in (Bins, "encode"), (BagPlan, "__getitem__"):
+    for kind, name in (sharing, "take_rows"), (Bins, "encode"), (BagPlan, "__getitem__"):
 
         def counted(*arguments, name=name, original=getattr(kind, name)):  # noqa: B008
             made.append(name)
@@ -111,8 +114,8 @@ def test_a_folds_bins_and_bags_are_made_once(monkeypatch):
     search = PurgedSearchCV(
         fastens.RandomForestRegressor(**BAGS), grid, cv=2, refit=False, n_jobs=1
     )
-    search.fit(MESSY, Y, spans=SPANS)
-    assert (made.count("encode"), made.count("__getitem__")) == (2, 2 * 4)
+    search.fit(np.asfortranarray(MESSY), Y, spans=SPANS)  # No fold of it is a view.
+    assert Counter(made) == {"take_rows": 2, "encode": 2, "__getitem__": 2 * 4}
 
 
 def test_a_bad_setting_fails_alone():

@@ -11,11 +11,6 @@ from fastens.tree.ensemble import TreeEnsemble
 from tests.naive import trees as naive
 
 
-@pytest.fixture(autouse=True, params=[False, True], ids=["narrow", "wide"])
-def either_route(request, monkeypatch):
-    monkeypatch.setattr(packed, "has_avx512", lambda: request.param)
-
-
 def fitted(n_classes=3, offset=0, **parameters):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 4)) + offset

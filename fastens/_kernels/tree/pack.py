@@ -14,18 +14,15 @@ from fastens._kernels.jit import kernel, reads, writes
 from fastens._kernels.tree.declare import named, pasted, record, records, signed
 from fastens._kernels.tree.predict_vectors import TOP_SPLITS
 
-TOP_LEVELS = 3
-MAX_TOPS = TOP_SPLITS + 2  # The root's, and one at each of its exits.
 TOP_SLOTS = 2 * TOP_SPLITS + 1
 
 HEAD = record(
     root=np.int64,  # Where the tree's nodes start.
     mean_depth=np.int64,  # The steps that every row takes before those that have arrived stop.
     depth=np.int64,
-    n_tops=np.int64,
 )
-# A top is three full levels of splits and then their exits. A row goes from slot k to 2k + 1 if
-# sign * x >= least, which NaN never is, and otherwise to 2k + 2.
+# A top is a tree's first levels, made full, and then their exits. A row goes from slot k to 2k + 1
+# if sign * x >= least, which NaN never is, and otherwise to 2k + 2.
 TOP = record(
     node=np.uint32,
     feature=np.uint32,
@@ -45,13 +42,12 @@ class Forest(NamedTuple):
     """
 
     heads: NDArray[np.void]
-    tops: NDArray[np.void]  # (trees, tops, slots): the first `top_levels` levels again.
+    tops: NDArray[np.void]  # (trees, slots), or empty: the first levels again.
     nodes: NDArray[np.uint64]
     exact: NDArray[np.float64]  # For values that tie in float32; or where a set of levels starts.
     entries: NDArray[np.uint32]  # Each leaf node's entry in the `Payouts`.
     lefts: NDArray[np.uint32]  # Empty, unless the left children do not fit in the nodes.
     bits: int
-    top_levels: int  # 0, `TOP_LEVELS`, or twice as many with tops at the root's exits.
 
 
 class Payouts(NamedTuple):
@@ -77,13 +73,12 @@ class Splits(NamedTuple):
 FOREST = named(
     Forest,
     heads=records(HEAD),
-    tops=records(TOP, 3),
+    tops=records(TOP, 2),
     nodes=writes(uint64),
     exact=writes(float64),
     entries=writes(uint32),
     lefts=writes(uint32),
     bits=int64,
-    top_levels=int64,
 )
 PAYOUTS = named(Payouts, columns=writes(uint32), amounts=writes(float64), rows=writes(float64, 2))
 _SPLITS = named(
@@ -100,7 +95,7 @@ _SPLITS = named(
 
 @pasted
 def _fill_top(tree: Splits, top: NDArray) -> None:
-    """Fill the slots below `top[0].node`. Both ways from a leaf lead to itself."""
+    """Fill the slots, of which the first is the root. Both ways from a leaf lead to itself."""
     for k in range(TOP_SPLITS):
         slot, passed, failed = top[k], top[2 * k + 1], top[2 * k + 2]
         link = tree.links[slot.node]
@@ -143,20 +138,17 @@ def measure_depths(links: NDArray, depths: NDArray) -> bool:
 
 @kernel(_SPLITS, reads(uint32), FOREST, int64, int64, _nrt=False)
 def pack(tree: Splits, depths: NDArray, forest: Forest, index: int, root: int) -> None:
-    """Write tree number `index` into `forest`, from node `root` on. Its tops start as zeros."""
+    """Write tree number `index` into `forest`, from node `root` on. Its top starts as zeros."""
     head = forest.heads[index]
     head.root = root
-    head.depth = head.n_tops = steps = rows = 0
+    head.depth = steps = rows = 0
+    if len(forest.tops):
+        _fill_top(tree, forest.tops[index])
     for number in range(len(tree.links)):
         link, at, depth = signed(tree.links[number]), root + number, signed(depths[number])
         if link >= 0:
             left, rounded, exact = 2 * link + 1, tree.rounded[link], tree.exact[link]
             rule = (not tree.missing_left[link]) << (forest.bits - 1) | tree.features[link]
-            if depth < forest.top_levels and depth % TOP_LEVELS == 0:
-                top = forest.tops[index, head.n_tops]
-                top[0].node = number
-                _fill_top(tree, top)
-                head.n_tops += 1
         else:
             left, rounded, exact, rule = number, np.float32(np.inf), np.inf, 0
             forest.entries[at] = tree.entries[~link]
@@ -167,4 +159,4 @@ def pack(tree: Splits, depths: NDArray, forest: Forest, index: int, root: int) -
         high = np.uint64(np.float32(rounded).view(np.uint32)) << np.uint64(32)
         forest.nodes[at] = high | np.uint64(left << forest.bits | signed(rule))
         forest.exact[at] = exact
-    head.mean_depth = min(max(steps // max(rows, 1) + 1, forest.top_levels), head.depth)
+    head.mean_depth = min(steps // max(rows, 1) + 1, head.depth)

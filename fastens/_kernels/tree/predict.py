@@ -21,6 +21,7 @@ from fastens._kernels.tree.predict_vectors import (
     STEP_ROWS,
     TILE,
     TOP_LANES,
+    TOP_LEVELS,
     add_pair,
     copy_tile,
     pass_top,
@@ -38,11 +39,10 @@ _FEATURES_A_TREE = 64  # In wider rows, the trees leave most cache lines unread.
 
 
 @routine
-def _pass_tops(columns: NDArray, tops: NDArray, ats: NDArray, n: int) -> None:
+def _pass_top(columns: NDArray, top: NDArray, ats: NDArray, n: int) -> None:
     """Near the root, testing every split on whole columns costs less than following each row."""
-    for number in range(len(tops)):
-        for lane in range(0, n, TOP_LANES):
-            pass_top(columns, tops[number], ats, lane)
+    for lane in range(0, n, TOP_LANES):
+        pass_top(columns, top, ats, lane)
 
 
 @routine
@@ -182,14 +182,14 @@ def _add_leaves(
         batch, n_rows, depth = x[start * row_stride :], min(BATCH, len(out) - start), 0
         if columns is not None and len(columns):
             _transpose(X[start : start + n_rows], columns)
-            batch, depth = x[0:], forest.top_levels
+            batch, depth = x[0:], TOP_LEVELS
         elif stride == 1 and width < _FEATURES_A_TREE * (stop_tree - first_tree):
             _fetch(batch, n_rows * width, work)
         for tree in range(first_tree, stop_tree):
             head = forest.heads[tree]
             n = n_open = _choose_rows(wanted, tree, start, n_rows, row_stride, work)
             if columns is not None and depth:
-                _pass_tops(columns, forest.tops[tree][: head.n_tops], work[AT], n)
+                _pass_top(columns, forest.tops[tree], work[AT], n)
             steps, leaves = head.mean_depth - depth, work[AT]
             while n_open:
                 _advance(batch, stride, forest, sets, head.root, work, n_open, steps)

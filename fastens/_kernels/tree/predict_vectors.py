@@ -14,7 +14,8 @@ from fastens._kernels.tree.step import feature_of, goes_right, left_of
 ROW_LANES = 8
 TILE = 8
 TOP_LANES = 32  # More would gain a tenth with AVX-512, and lose as much with 128-bit vectors.
-TOP_SPLITS = 7  # Three levels.
+TOP_LEVELS = 3  # A fourth gains little on deep trees, and slows shallow ones by a third.
+TOP_SPLITS = 2**TOP_LEVELS - 1
 # The rows of `work` that a step uses. For each lane: the node that it is at, its row's offset in x,
 # the two halves of that node, and the place in x of the value that the node tests.
 AT, OFFSET, LOW_HALF, HIGH_HALF, PLACE = range(5)
@@ -85,20 +86,18 @@ def _emit_pass_top(_: Any, columns: Any, top: Any, ats: Any, start: Any) -> Any:
             passes = builder.fcmp_ordered(">=", signed, repeated(slot, f"least_{real}"))
             return builder.select(passes, exits(2 * slot + 1), exits(2 * slot + 2))
 
-        at = lanes.load(ats, start)
-        enters = builder.icmp_unsigned("==", at, repeated(0, "node"))
-        lanes.store(ats, start, builder.select(enters, exits(0), at))
+        lanes.store(ats, start, exits(0))
 
     return types.void(*kinds, types.int64), generate
 
 
 @compiled_as(_emit_pass_top)
 def pass_top(columns: NDArray, top: NDArray, ats: NDArray, start: int) -> None:
-    """Move those of the `TOP_LANES` nodes in `ats` that are at the root of `top` to its exits.
+    """Set `TOP_LANES` of `ats` to the nodes at which their rows leave a tree's top.
 
     Every split is tested on every lane, so nothing is gathered. See `pack.TOP`.
     """
-    for lane in start + np.flatnonzero(ats[start : start + TOP_LANES] == top[0].node):
+    for lane in range(start, start + TOP_LANES):
         k = 0
         while k < TOP_SPLITS:
             signed = columns[top[k].feature, lane] * top[k][f"sign_{columns.dtype}"]

@@ -36,6 +36,8 @@ def check_numbers(name: str, values: Any, n_rows: int) -> NDArray[np.float64]:
     if np.ma.is_masked(values):
         refuse_rows(name, np.ma.getmaskarray(values).ravel(), "is masked")
     try:
+        if np.asarray(values).dtype.kind in "mM":  # NumPy would turn them into counts of ticks.
+            raise TypeError("it holds times")
         numbers = kernel_array(values, np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold numbers: {error}") from error

@@ -46,12 +46,24 @@ def numeric_features(estimator: BaseEstimator, X: Any, reset: bool, **options: A
     for name, dtype in non_numeric_columns(X).items():
         if not _may_hold_numbers(X, name):
             raise ValueError(f"X must hold numbers, but column {name!r} has dtype {dtype}")
+    X = _with_nan_for_missing(X)
     if column_names(X) is not None:  # Wrong names say more than the missing values they cause.
         check_columns(estimator, X, reset)
         return check_array(X, input_name="X", estimator=estimator, **options)
     values = check_array(X, input_name="X", estimator=estimator, **options)
     check_columns(estimator, values, reset)
     return values
+
+
+def _with_nan_for_missing(X: Any) -> Any:
+    """Nullable columns leave `pd.NA` among objects, and it cannot be converted to a float."""
+    if isinstance(X, np.ndarray) and X.dtype == object:
+        return np.where(pd.isna(X), np.nan, X)
+    if isinstance(X, pd.DataFrame) and (objects := np.flatnonzero(X.dtypes == "object")).size:
+        X = X.copy(deep=False)
+        for position in objects:
+            X.isetitem(position, X.iloc[:, position].to_numpy(np.float64, na_value=np.nan))
+    return X
 
 
 def _may_hold_numbers(X: Any, name: Any) -> bool:

@@ -30,6 +30,8 @@ def make_dataset(X: Any, y: Any, sample_weight: Any = None, spans: Any = None) -
         raise ValueError(f"X must have at most {MAX_FEATURES:,} features, got {X.shape[1]:,}")
     targets = target_array(y)
     check_length("y", len(targets), n_rows)
+    if isinstance(sample_weight, Spans):
+        raise TypeError("sample_weight was given Spans; pass them by name, as spans=")
     weights, spans = check_weights(sample_weight, n_rows), as_spans(spans, n_rows)
     # Their labels have served, and would only travel with every slice.
     spans = None if spans is None else spans.unlabelled()

@@ -211,9 +211,10 @@ def _level_rows(column: NDArray[Any], n_levels: int) -> NDArray[np.intp]:
 
 
 def _clipping_limits(X: Floats) -> tuple[Floats, Floats]:
-    """Limits that cut each column's tails, unless its tails are all that varies in it."""
-    ordered, columns = np.sort(X, axis=0), np.arange(X.shape[1])
-    last = np.maximum(np.count_nonzero(~np.isnan(X), axis=0) - 1, 0)
+    """Limits that cut each column's finite tails, unless its tails are all that varies in it."""
+    finite, columns = np.isfinite(X), np.arange(X.shape[1])
+    ordered = np.sort(np.where(finite, X, np.nan), axis=0)
+    last = np.maximum(np.count_nonzero(finite, axis=0) - 1, 0)
     cut = (TAIL * last).astype(np.intp)
     cut[ordered[cut, columns] == ordered[last - cut, columns]] = 0
     return np.nan_to_num(ordered[cut, columns]), np.nan_to_num(ordered[last - cut, columns])

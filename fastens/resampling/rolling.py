@@ -17,7 +17,7 @@ from fastens.resampling.plan import Draw
 from fastens.resampling.rhythm import Series
 from fastens.resampling.splitter import SpanSplitter, holds_spans
 from fastens.spans import Spans, as_spans
-from fastens.spans.times import DURATIONS, MISSING, Clock, Ticks, parse_times, to_ticks
+from fastens.spans.times import DURATIONS, MISSING, Clock, Ticks, as_duration, parse_times, to_ticks
 
 Rows = NDArray[np.intp]
 
@@ -306,14 +306,10 @@ class RollingSplit(SpanSplitter):
 
 
 def _checked_length(name: str, length: Any) -> Any:
-    if not isinstance(length, (*DURATIONS, str)):
+    if not isinstance(length, DURATIONS):
         if is_int(length):
             return check_int(name, length, 1, MAX_ROWS)
         raise TypeError(f"{name} must be a number of periods or a timedelta, got {length!r}")
-    try:
-        duration = pd.Timedelta(length)
-    except ValueError:  # Months and years have no fixed length.
-        duration = pd.NaT
-    if not duration > pd.Timedelta(0):
-        raise ValueError(f"{name} must be a positive timedelta such as '30D', got {length!r}")
+    if not (duration := as_duration(name, length)):
+        raise ValueError(f"{name} must be longer than zero, got {length!r}")
     return duration

@@ -9,7 +9,7 @@ from fastens._checks.limits import MAX_BAR_NUMBER
 from fastens._checks.order import level_of
 from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int, is_int
-from fastens.spans.times import DURATIONS, MISSING, distinct, start_level, to_ticks
+from fastens.spans.times import DURATIONS, MISSING, as_duration, distinct, start_level, to_ticks
 
 
 def horizon_ends(times: Any, horizon: Any, bars: Any) -> tuple[pd.Index, pd.Index, Any]:
@@ -56,16 +56,8 @@ def _start_times(times: Any) -> Any:
 
 
 def _length(horizon: Any) -> Any:
-    if isinstance(horizon, pd.DateOffset):
+    if isinstance(horizon, pd.offsets.BaseOffset):
         return horizon
-    if not isinstance(horizon, (str, *DURATIONS)):
+    if not isinstance(horizon, DURATIONS):
         raise TypeError(f"horizon must be a number of bars or a length of time, got {horizon!r}")
-    try:
-        if isinstance(horizon, str) and horizon.strip().isdigit():
-            raise ValueError("it has no unit")
-        length = pd.Timedelta(horizon)
-    except ValueError as error:
-        raise ValueError(f"horizon={horizon!r} is not a length of time: {error}") from error
-    if pd.isna(length):
-        raise ValueError("horizon is missing")
-    return length
+    return as_duration("horizon", horizon)

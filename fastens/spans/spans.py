@@ -20,6 +20,7 @@ from fastens.spans.times import (
     DURATIONS,
     MISSING,
     Ticks,
+    as_duration,
     distinct,
     parse_times,
     start_level,
@@ -387,8 +388,7 @@ def as_spans(value: Any, n_rows: int | None = None, name: str = "spans") -> Span
 def check_embargo(embargo: Any) -> None:
     """Raise unless `embargo` is a count of bars, a fraction below 1 or a timedelta."""
     if isinstance(embargo, DURATIONS):
-        if not pd.Timedelta(embargo) >= pd.Timedelta(0):
-            raise ValueError(f"embargo must be a non-negative timedelta, got {embargo}")
+        as_duration("embargo", embargo)
     elif is_int(embargo):
         check_int("embargo", embargo, 0)
     elif isinstance(embargo, float | np.floating):

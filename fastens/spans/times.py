@@ -15,7 +15,7 @@ from fastens._checks.rows import refuse_rows
 Ticks = NDArray[np.int64]
 
 MISSING = np.iinfo(np.int64).min  # The integer view of NaT.
-DURATIONS = (timedelta, np.timedelta64)
+DURATIONS = (timedelta, np.timedelta64, str)
 
 _UNITS = ("s", "ms", "us", "ns")
 _NUMBERS = ("integer", "integer-na", "floating", "mixed-integer-float", "empty")
@@ -45,18 +45,29 @@ class Clock:
         return stamps if self.zone is None else stamps.tz_localize("UTC").tz_convert(self.zone)
 
     def duration(self, name: str, value: Any) -> int:
-        """The whole ticks in the non-negative timedelta `value`."""
+        """The whole ticks in the length of time `value`."""
         if self.unit is None:
             raise TypeError(
                 f"{name} is a timedelta, but the times are integers or row numbers; give a count, "
                 "or pass timestamps as the times or spans"
             )
-        length = pd.Timedelta(value)
-        if not length >= pd.Timedelta(0):
-            raise ValueError(f"{name} must be a non-negative timedelta, got {value}")
+        length = as_duration(name, value)
         steps = _UNITS.index(self.unit) - _UNITS.index(length.unit)
         count = int(length.asm8.view(np.int64))
         return count * 1000**steps if steps >= 0 else count // 1000**-steps
+
+
+def as_duration(name: str, value: Any) -> pd.Timedelta:
+    """One of the `DURATIONS`, which must not be negative."""
+    try:
+        if isinstance(value, str) and value.strip().isdigit():  # pandas would read nanoseconds.
+            raise ValueError("it has no unit")
+        length = pd.Timedelta(value)
+    except ValueError as error:
+        raise ValueError(f"{name}={value!r} is not a length of time like '30D': {error}") from error
+    if not length >= pd.Timedelta(0):
+        raise ValueError(f"{name} must be a non-negative timedelta, got {value}")
+    return length
 
 
 def to_ticks(**columns: Any) -> tuple[Clock, list[Ticks]]:

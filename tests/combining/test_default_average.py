@@ -42,6 +42,15 @@ def test_rows_sorted_by_class_are_learned_without_spans():
     assert AutoRidgeClassifier().fit(X, y).score(X, y) > 0.8
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_linear_member_reads_infinity_as_the_end_of_the_order():
+    x = np.random.default_rng(0).normal(size=(1000, 1))
+    X = np.where(abs(x) > 2, x * np.inf, x)  # More rows than the clipped tails hold.
+    model = AutoRidgeRegressor().fit(X, x[:, 0])
+    assert model.score(X, x[:, 0]) > 0.97
+    assert model.predict([[np.inf]]) == model.predict([[9.0]])
+
+
 @pytest.mark.parametrize("shape", [(300, 5), (60, 100)])
 def test_the_linear_member_is_a_ridge_on_clipped_standardised_features(shape):
     rng = np.random.default_rng(0)

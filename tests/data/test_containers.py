@@ -69,6 +69,26 @@ def test_masked_values_are_missing(name):
         MODELS[2].fit(FRAME, **{"y": Y, name: masked})
 
 
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[6]], ids=repr)
+@pytest.mark.parametrize("as_objects", [lambda X: X.astype(object), lambda X: X.to_numpy(object)])
+def test_pandas_na_among_objects_is_missing(model, as_objects):
+    holed = FRAME.mask(FRAME > 0.5).set_axis([0, 1], axis=1)
+    given = as_objects(holed.convert_dtypes())
+    expected = model.fit(holed, Y).predict(holed)
+    assert_array_equal(model.fit(given, Y).predict(given), expected)
+    assert any(value is pd.NA for value in np.ravel(given))
+
+
+@every_model
+def test_spans_in_the_place_of_weights_are_refused(model):
+    days = pd.date_range("2020", periods=60)
+    t1 = pd.Series(days + pd.Timedelta(days=5), days)
+    with pytest.raises(TypeError, match="sample_weight must hold numbers: it holds times"):
+        model.fit(FRAME, Y, t1)
+    with pytest.raises(TypeError, match="pass them by name"):
+        model.fit(FRAME, Y, Spans.from_t1(t1))
+
+
 LARGE = 1_700_000_000_000_000_001
 
 

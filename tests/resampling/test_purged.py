@@ -62,7 +62,7 @@ def test_a_long_early_test_label_is_purged_around():
     assert folds(PurgedKFold(2), Spans([0, 1, 3, 7], [5, 2, 4, 8]))[0] == ([3], [0, 1])
 
 
-@pytest.mark.parametrize("embargo", [3, 0.15, pd.Timedelta(days=3), np.timedelta64(80, "h")])
+@pytest.mark.parametrize("embargo", [3, 0.15, "3D", pd.Timedelta(days=3), np.timedelta64(80, "h")])
 def test_embargo_runs_from_the_latest_end(embargo):
     days = pd.date_range("2024-06-01", periods=22, tz="America/New_York")
     t1 = pd.Series(days[2:], days[:-2])
@@ -117,7 +117,8 @@ def test_nested_search_purges_both_levels(route, as_t1):
         (lambda: folds(PurgedKFold(2), staggered(9, 20)), "nothing to train on in split 0"),
         (lambda: folds(PurgedKFold(3), Spans([0, 0, 5], [1, 1, 6])), "distinct start times"),
         (lambda: PurgedKFold(1), "n_splits must be at least 2"),
-        (lambda: PurgedKFold(embargo="1D"), "embargo must be an int, a float or a timedelta"),
+        (lambda: PurgedKFold(embargo=[1]), "embargo must be an int, a float or a timedelta"),
+        (lambda: PurgedKFold(embargo="5"), "embargo='5' is not a length of time .* no unit"),
         (lambda: PurgedKFold(embargo=pd.Timedelta(-1)), "non-negative timedelta"),
         (lambda: CombinatorialPurgedKFold(4, 4), "n_test_splits must be at most 3"),
         (lambda: CombinatorialPurgedKFold(10**6, 500_000), "more than 1,000,000 splits"),

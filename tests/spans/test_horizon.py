@@ -54,7 +54,7 @@ def test_t1_may_have_a_panels_index():
     ("times", "horizon", "message"),
     [
         (DAYS, -1, "horizon must be at least 0"),
-        (DAYS, "-1D", "horizon must not be negative"),
+        (DAYS, "-1D", "horizon must be a non-negative"),
         (DAYS, "5", "it has no unit"),
         (DAYS, 1.5, "horizon must be a number of bars or a length of time"),
         ([0, 1], "1D", "horizon must be a number of bars for integer times"),

@@ -164,3 +164,15 @@ def test_the_audit_shows_what_was_chosen(family):
     report = fastens.audit(regressor(family, n_estimators=10), X, y, spans=spans, cv=3)
     assert report.bags.rule == "held-out blocks"
     assert f"{report.bags.size:,} draws, sized on held-out blocks" in str(report)
+
+
+@pytest.mark.parametrize("family", MAIN)
+def test_a_few_labels_left_open_cost_no_skill(family):
+    X, y, spans = market(200, 20, horizon=5, strength=0.3)
+    ends = np.where(np.arange(len(y)) % 400 == 0, np.nan, spans.end)
+    X_new, y_new = fresh_rows(5, 0.3)
+    closed, left_open = (
+        skill(regressor(family).fit(X, y, spans=given).predict(X_new), y_new, y.mean())
+        for given in (spans, fastens.Spans(spans.start, ends))
+    )
+    assert left_open > closed - 0.02

@@ -63,6 +63,11 @@ def encode_labels(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     except TypeError as error:
         raise TypeError(f"y mixes labels that cannot be ordered: {error}") from error
     classes = np.asarray(seen, dtype=y.dtype)[order]
+    if classes.dtype.kind == "O" and isinstance(classes[0], pd.Interval):
+        raise ValueError(
+            f"y holds intervals such as {classes[0]}, which scikit-learn's metrics cannot score; "
+            "pass labels=False to pandas.cut or pandas.qcut"
+        )
     if classes.dtype.kind in "fO":
         check_classification_targets(classes[np.arange(len(classes)).repeat(3)])
     if len(classes) > MAX_CLASSES:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from fastens._checks.limits import MAX_SIMPLEX_RANK
+from fastens._checks.scalars import is_int
 from fastens._checks.seeds import root_seed
 from fastens._data.dataset import Dataset
 from fastens._data.means import feature_means
@@ -16,7 +17,7 @@ from fastens._engine.scored import Classifier, Regressor
 from fastens.combining.combination import check_method, combination_weights
 from fastens.combining.default_members import cautious_weights, default_members, members_for_folds
 from fastens.combining.named_ensemble import NamedEnsemble, Outputs
-from fastens.resampling.pilot_blocks import UNIQUENESS, is_auto
+from fastens.resampling.pilot_blocks import UNIQUENESS, is_auto, is_overlong
 
 
 def averaged_method(member: Any) -> str:
@@ -64,6 +65,9 @@ class _WeightedAverage(NamedEnsemble):
         if fitted["forest"].bag_rule_ == UNIQUENESS and is_auto(self.method):
             self.weights_ = np.full(len(fitted), 1 / len(fitted))  # Too little history for folds.
         else:
+            if is_int(self.cv) and data.spans is not None and is_overlong(data.spans).any():
+                usual = np.flatnonzero(~is_overlong(data.spans))
+                data, numbered, groups = data.take(usual), numbered.take(usual), None
             self._combine_on_folds(members_for_folds(fitted), data, numbered, groups)
         self._adopt(fitted)
 

@@ -49,7 +49,7 @@ def purged_folds(
             train = train[
                 (starts < spans.first[test[0]]) | (starts > rule(spans, test, n_embargoed))
             ]
-            check_training_rows(train, test, number)
+            check_training_rows(train, test, number, spans)
         yield train, test
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastens._checks.scalars import check_choice
 from fastens._data.dataset import Dataset
-from fastens.evaluation.ranks import DatedRanks
+from fastens.evaluation.ranks import DatedRanks, check_order, has_order
 from fastens.evaluation.recording import Recording
 from fastens.evaluation.scoring import one_scorer
 from fastens.evaluation.uncertainty import Estimate, against_the_best
@@ -133,7 +133,8 @@ def _summary(part: pd.DataFrame, scoring: Any) -> dict[str, float]:
     if "relative_error" in part:
         row["median_relative_error"] = part["relative_error"].abs().dropna().median()
     names = [] if scoring is None else [scoring] if isinstance(scoring, str) else list(scoring)
-    if "row" in part or "asset" in part or "rank_ic" in names:
+    is_panel = "row" in part or "asset" in part
+    if "rank_ic" in names or (is_panel and has_order(part["actual"])):
         sums, counts = _scores_by_date(part, "rank_ic")
         row["rank_ic"] = sums.sum() / counts.sum() if counts.any() else np.nan
     if "lower" in part:
@@ -201,6 +202,7 @@ def _rank_correlations(part: pd.DataFrame, dates: NDArray[np.intp]) -> tuple[Flo
     """One for each origin and target, with its date. Two origins' forecasts are never mixed."""
     origins = pd.factorize(part["origin"])[0] if "origin" in part else np.zeros_like(dates)
     n_origins = origins.max() + 1
+    check_order(part["actual"].to_numpy())
     values = part[["actual", "predicted"]]
     if not all(map(pd.api.types.is_numeric_dtype, values.dtypes)):
         values = pd.DataFrame(pd.factorize(values.to_numpy().ravel(), sort=True)[0].reshape(-1, 2))

@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score
 
 from fastens._data.dataset import Dataset
 from fastens.evaluation.answers import row_dates, without_features
-from fastens.evaluation.ranks import DatedRanks, area_under_roc
+from fastens.evaluation.ranks import DatedRanks, area_under_roc, check_order
 from fastens.learners.predictions import predict_member
 
 Classes = NDArray[Any] | None
@@ -155,6 +155,7 @@ def own_metric(name: str, classes: Classes) -> Metric | None:
     confidence = "decision_function", "predict_proba"
     binary = classes is not None and len(classes) == 2
     if name == "rank_ic":
+        check_order([] if classes is None else classes)
         methods = ("predict_proba", "decision_function")[: 0 if classes is None else 1 + binary]
         return Metric(name, rank_ic, (*methods, "predict"), classes, within_time=True)
     if classes is None:

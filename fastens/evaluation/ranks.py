@@ -50,6 +50,20 @@ class DatedRanks:
         return np.asarray(np.bincount(self._dates, values), np.float64)
 
 
+def has_order(labels: Any) -> bool:
+    """Names have none: "high" sorts before "low". With only two, either order scores the same."""
+    distinct = pd.Index(labels).unique()
+    return len(distinct) <= 2 or not isinstance(distinct[0], str | bytes)
+
+
+def check_order(labels: Any) -> None:
+    if not has_order(labels):
+        raise ValueError(
+            f"rank_ic needs to know the order of y's classes, but they are names such as "
+            f"{str(labels[0])!r}; give numbers instead, such as an ordered category's .cat.codes"
+        )
+
+
 def area_under_roc(positive: NDArray[np.bool_], confidence: Any, weights: Floats | None) -> float:
     """The chance that a positive row outranks a negative one; NaN without one of each."""
     weights = np.ones(len(positive)) if weights is None else weights / weights.max()

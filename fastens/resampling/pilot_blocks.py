@@ -19,6 +19,7 @@ MOST_BLOCKS = 20
 LABELS_A_BLOCK = 3  # Laid end to end, so that a block's errors say little about the next one's.
 FEWEST_TRAINING_ROWS = 30
 LEAST_TRAINING_SHARE = 0.25
+_OVERLONG = 4  # Times the median label's length.
 _SCORED_CELLS = 2**17  # Rows x outputs. More would cost time and change few choices.
 _FEWEST_SCORED_ROWS = 2**12
 
@@ -46,7 +47,7 @@ class PilotBlocks(Rotation):
     n_independent : float
         The labels' summed uniqueness.
     scored : list of ndarray
-        For each fold, the held-out rows that are scored: all of them, or an even sample.
+        For each fold, the held-out rows that are scored: all of usual length, or an even sample.
     enough_history : bool
         Whether every fold leaves enough rows to train on. If not, only `n_independent` is set.
     """
@@ -72,12 +73,14 @@ class PilotBlocks(Rotation):
         self._purged_in_turn[present] = 0
         fewest = max(FEWEST_TRAINING_ROWS, LEAST_TRAINING_SHARE * len(present))
         most_scored = max(_SCORED_CELLS // width, _FEWEST_SCORED_ROWS) // N_FOLDS
+        usual = ~is_overlong(own)
         self.scored: list[NDArray[np.intp]] = []
         for turn in range(N_FOLDS):
-            held_out = np.flatnonzero(blocks // blocks_a_fold == turn)
+            held_out = np.flatnonzero((blocks // blocks_a_fold == turn) & usual)
             purged = own.overlaps(held_out, embargo)
             self._purged_in_turn[present] |= purged.astype(np.uint8) << turn
-            self.enough_history &= bool(len(present) - np.count_nonzero(purged) >= fewest)
+            n_left = len(present) - np.count_nonzero(purged)
+            self.enough_history &= bool(n_left >= fewest and len(held_out))
             sample = choose(len(held_out), min(len(held_out), most_scored), turn)
             self.scored.append(present[held_out[sample]])
 
@@ -97,3 +100,12 @@ class PilotBlocks(Rotation):
         rows = self.scored[turn]
         by_row = by_row if weights is None else by_row * weights[rows]
         return np.asarray(np.bincount(self.block_of_row[rows], by_row, self.n_blocks), np.float64)
+
+
+def is_overlong(spans: Spans) -> NDArray[np.bool_]:
+    """Labels that outlast a fold and most others, as one left open by a delisting does.
+
+    Scoring just one of them would purge nearly all the later rows.
+    """
+    lengths, timeline = spans.last - spans.first + 1, spans.last.max() - spans.first.min() + 1
+    return np.asarray(lengths > max(timeline / N_FOLDS, _OVERLONG * np.median(lengths)))

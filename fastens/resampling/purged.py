@@ -19,11 +19,13 @@ from fastens.spans.spans import check_embargo
 Rows = NDArray[np.intp]
 
 
-def check_training_rows(train: Rows, test: Rows, split: int) -> None:
+def check_training_rows(train: Rows, test: Rows, split: int, spans: Spans) -> None:
     if not len(train):
+        longest = test[np.argmax(spans.last[test] - spans.first[test])]
         raise ValueError(
             f"purging leaves nothing to train on in split {split}: every other label overlaps its "
-            f"test rows (from row {test[0]}) or their embargo; "
+            f"test rows or their embargo. The longest of them is row {longest}, which covers "
+            f"{spans.last[longest] - spans.first[longest] + 1:,} bars; "
             "use more splits, shorter labels or a smaller embargo"
         )
 
@@ -67,7 +69,7 @@ class _PurgedBlocks(SpanSplitter):
     def _splits(self, spans: Spans) -> Iterator[tuple[Rows, Rows]]:
         for number, test in enumerate(self._test_rows(spans)):
             train = np.flatnonzero(~spans.overlaps(test, self.embargo))
-            check_training_rows(train, test, number)
+            check_training_rows(train, test, number, spans)
             yield train, test
 
     def get_n_splits(

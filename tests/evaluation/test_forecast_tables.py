@@ -65,6 +65,14 @@ def test_classifiers_are_compared_by_accuracy(labels):
     assert_allclose(compare_forecasts(table)["score"], summarize_backtest(table)["hit_rate"])
 
 
+def test_names_are_not_ranked_by_the_alphabet():
+    y = np.array(["low", "mid", "high"])[np.digitize(Y, [-1, 1])]
+    table = rolling_backtest(GaussianNB(), X, y, **OPTIONS)
+    assert "rank_ic" not in summarize_backtest(table)
+    with pytest.raises(ValueError, match="order of y's classes"):
+        summarize_backtest(table, scoring="rank_ic")
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [

@@ -147,6 +147,14 @@ def test_rank_ic_is_the_mean_spearman_correlation_within_dates(model, y, confide
     assert (result["baseline_score"] == 0).all()
 
 
+def test_rank_ic_refuses_names_whose_order_is_unknown():
+    y = pd.qcut(Y, 3, labels=["low", "mid", "high"])
+    with pytest.raises(ValueError, match="order of y's classes, but they are names such as 'high'"):
+        cross_validate(GaussianNB(), X, y, cv=2, spans=SPANS, scoring="rank_ic")
+    with pytest.raises(ValueError, match="y holds intervals .* labels=False"):
+        cross_validate(GaussianNB(), X, pd.qcut(Y, 3), cv=2, spans=SPANS)
+
+
 PANEL = pd.DataFrame(
     {"x": X[:, 0], "side": pd.Categorical(np.where(X[:, 1] > 0, "b", "s"))},
     pd.MultiIndex.from_product([pd.date_range("2020", periods=30), list("abcdefgh")]),

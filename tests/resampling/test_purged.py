@@ -116,6 +116,10 @@ def test_nested_search_purges_both_levels(route, as_t1):
         (lambda: next(PurgedKFold().split(range(8), spans=staggered(9, 1))), "lengths differ"),
         (lambda: folds(PurgedKFold(2), staggered(9, 20)), "nothing to train on in split 0"),
         (lambda: folds(PurgedKFold(3), Spans([0, 0, 5], [1, 1, 6])), "distinct start times"),
+        (
+            lambda: folds(PurgedKFold(2), Spans([0, 1, 5, 9], [1, None, 6, 9])),
+            "longest of them is row 1, which covers 9 bars",
+        ),
         (lambda: PurgedKFold(1), "n_splits must be at least 2"),
         (lambda: PurgedKFold(embargo=[1]), "embargo must be an int, a float or a timedelta"),
         (lambda: PurgedKFold(embargo="5"), "embargo='5' is not a length of time .* no unit"),

@@ -151,7 +151,7 @@ def test_rank_ic_refuses_names_whose_order_is_unknown():
     y = pd.qcut(Y, 3, labels=["low", "mid", "high"])
     with pytest.raises(ValueError, match="order of y's classes, but they are names such as 'high'"):
         cross_validate(GaussianNB(), X, y, cv=2, spans=SPANS, scoring="rank_ic")
-    with pytest.raises(ValueError, match="y holds intervals .* labels=False"):
+    with pytest.raises(ValueError, match=r"y holds intervals .* labels=False"):
         cross_validate(GaussianNB(), X, pd.qcut(Y, 3), cv=2, spans=SPANS)
 
 

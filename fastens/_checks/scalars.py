@@ -10,6 +10,8 @@ import numpy as np
 
 def is_int(value: object) -> bool:
     """Whether `value` is a Python or NumPy integer. Booleans and durations are not."""
+    if type(value) is int:  # The usual case, which `Integral` is slow to confirm.
+        return True
     return isinstance(value, Integral) and not isinstance(value, bool | np.timedelta64)
 
 

@@ -11,7 +11,7 @@ from fastens.io.checks import check_trees
 from fastens.io.classes import CLASSES
 from fastens.io.plain_values import BUILDERS
 from fastens.io.states import built
-from fastens.io.trees import split_targets, split_trees
+from fastens.io.trees import split_array, split_targets, split_trees
 from fastens.tree.estimators import BaseTree
 from fastens.tree.structure import Tree
 
@@ -75,6 +75,8 @@ class Reader:
             return self._array(*content)
         if tag == "object":
             return built(*self._object(*content))
+        if tag == "vectors":
+            return self._vectors(*map(self.value, content))
         if tag == "members":
             return self._members(*content)
         if tag in ("tree", "trees"):
@@ -93,6 +95,13 @@ class Reader:
         view = array_at(self._data, self._position, np.dtype(name), tuple(shape), order == "F")
         self._position += padded(view.nbytes)
         return view.astype(view.dtype.newbyteorder("="))  # A copy, which is aligned and writable.
+
+    def _vectors(self, joined: Any, lengths: Any) -> list[NDArray[np.float64]]:
+        require(type(joined) is type(lengths) is np.ndarray, "vectors")
+        require(joined.ndim == lengths.ndim == 1 and lengths.dtype == np.int64, "vectors")
+        self._count(len(lengths), 1)
+        require(lengths.min(initial=0) >= 0 and sum(lengths.tolist()) == len(joined), "vectors")
+        return split_array(joined, lengths)
 
     def _object(
         self, name: str, parameters: dict[str, Any], state: dict[str, Any]

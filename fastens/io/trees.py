@@ -61,7 +61,7 @@ def split_trees(joined: Mapping[str, Any]) -> list[Tree]:
     _check_numbers(arrays, n_classes)
     _check_links(arrays["links"], n_leaves)
     sizes |= _check_levels(arrays, n_leaves - 1)
-    parts = {name: _split(arrays[name], sizes[name]) for name in _KINDS}
+    parts = {name: split_array(arrays[name], sizes[name]) for name in _KINDS}
     parts |= {name: arrays[name].tolist() for name in ("entropy", "needs_float64")}
     trees = [object.__new__(Tree) for _ in range(len(n_leaves))]
     for tree, own in zip(trees, zip(*parts.values(), strict=True), strict=True):
@@ -92,8 +92,10 @@ def split_targets(trees: Sequence[Tree], joined: Mapping[str, Any]) -> list[Leaf
     if "means" in joined:
         given = _typed(joined, "means", "f")
         require(given.shape == (len(counts), width) and _are_targets(given), "means")
-        means = _split(given, n_leaves)
-    return list(map(LeafTargets, _split(counts, n_leaves), _split(samples, n_samples), means))
+        means = split_array(given, n_leaves)
+    return list(
+        map(LeafTargets, split_array(counts, n_leaves), split_array(samples, n_samples), means)
+    )
 
 
 def check_splits(trees: Sequence[Tree], n_features: int, n_levels: Mapping[int, int]) -> None:
@@ -122,7 +124,7 @@ def _typed(joined: Mapping[str, Any], name: str, kinds: str) -> NDArray[Any]:
     return array
 
 
-def _split(array: NDArray[Any], sizes: NDArray[np.int64]) -> list[Any]:
+def split_array(array: NDArray[Any], sizes: NDArray[np.int64]) -> list[Any]:
     if not len(array):
         return [array] * len(sizes)
     stops = list(accumulate(sizes.tolist()))

@@ -21,6 +21,7 @@ from fastens.tree.structure import Tree
 # No prediction reads these, so what no file can hold in them is replaced and not refused.
 _ONLY_FOR_FITTING = {"cv", "scoring", "refit", "params", "best_params_", "_columns", "origins"}
 _OF_ONE_TREE = "structure_", "leaf_targets_"
+_MANY_VECTORS = 16  # A booster of several classes has one a tree, and they load faster as one.
 
 
 class Writer:
@@ -74,6 +75,9 @@ class Writer:
             return {"trees": self._fields(join_trees(items))}
         if _differ_only_in_trees(items):
             return {"members": self._members(items)}
+        if len(items) >= _MANY_VECTORS and all(map(_is_float_vector, items)):
+            lengths = np.array([len(item) for item in items], np.int64)
+            return {"vectors": [self._array(np.concatenate(items)), self._array(lengths)]}
         return list(map(self.node, items))
 
     def _members(self, members: list[Any]) -> list[Any]:
@@ -115,6 +119,10 @@ class Writer:
         self._path.append(name)
         yield
         self._path.pop()
+
+
+def _is_float_vector(item: Any) -> bool:
+    return type(item) is np.ndarray and item.dtype == np.float64 and item.ndim == 1
 
 
 def _differ_only_in_trees(items: list[Any]) -> bool:

@@ -48,6 +48,7 @@ def models():
     }
     classifiers = {
         "booster": fastens.GradientBoostingClassifier(2, **trees),
+        "long_booster": fastens.GradientBoostingClassifier(6, max_leaf_nodes=3, **trees),
         "stack": fastens.StackingClassifier(
             [
                 ("bag", fastens.BaggingClassifier(None, 2, max_features=2, random_state=0)),

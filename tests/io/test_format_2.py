@@ -43,6 +43,8 @@ def refusal(path):
         ("curves", "n_cells", 200, "changes"),
         ("booster", "columns", [0, 1, 2, 0, 1, 3], "columns"),
         ("booster", "n_estimators_", 1, "n_estimators_"),
+        ("long_booster", "vectors", [[], []], "vectors"),
+        ("long_booster", "vectors", [{"array": [t, [1], "C"]} for t in ("<f8", "<i8")], "vectors"),
         ("average", "_methods", ["save", "predict", "predict"], "methods"),
         ("average", "cv", {"object": ["os.system", {}, {}]}, "not a class that this release loads"),
         ("average", "cv", {"eval": ["1"]}, "unknown kind"),

@@ -24,7 +24,7 @@ MIN_ROWS = 256
 MAX_SPLITS = 127  # Of a tree. With more, following the rows is as fast.
 _MAX_PADDED_SPLITS = 2**20
 # For one row, in units of a step down a tree: encoding a feature, and replaying a split.
-_FEATURE_COST, _SPLIT_COST = 8, 0.1
+_FEATURE_COST, _SPLIT_COST = 8, 0.05
 _N_LEVELS = 2**16
 
 

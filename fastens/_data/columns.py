@@ -43,10 +43,12 @@ def check_columns(estimator: BaseEstimator, X: Any, reset: bool) -> None:
 def numeric_features(estimator: BaseEstimator, X: Any, reset: bool, **options: Any) -> Any:
     """X as a matrix of numbers, after `check_columns`. The options are `check_array`'s."""
     X = plain(X)
-    for name, dtype in non_numeric_columns(X).items():
+    others = non_numeric_columns(X)
+    for name, dtype in others.items():
         if not _may_hold_numbers(X, name):
             raise ValueError(f"X must hold numbers, but column {name!r} has dtype {dtype}")
-    X = _with_nan_for_missing(X)
+    if others or isinstance(X, np.ndarray):
+        X = _with_nan_for_missing(X)
     if column_names(X) is not None:  # Wrong names say more than the missing values they cause.
         check_columns(estimator, X, reset)
         return check_array(X, input_name="X", estimator=estimator, **options)

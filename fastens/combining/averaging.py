@@ -65,9 +65,10 @@ class _WeightedAverage(NamedEnsemble):
         if fitted["forest"].bag_rule_ == UNIQUENESS and is_auto(self.method):
             self.weights_ = np.full(len(fitted), 1 / len(fitted))  # Too little history for folds.
         else:
-            if is_int(self.cv) and data.spans is not None and is_overlong(data.spans).any():
-                usual = np.flatnonzero(~is_overlong(data.spans))
-                data, numbered, groups = data.take(usual), numbered.take(usual), None
+            if is_int(self.cv) and data.spans is not None:
+                usual = np.flatnonzero(~is_overlong(data.spans))  # As in the members' own folds.
+                if len(usual) < len(data):
+                    data, numbered, groups = data.take(usual), numbered.take(usual), None
             self._combine_on_folds(members_for_folds(fitted), data, numbered, groups)
         self._adopt(fitted)
 

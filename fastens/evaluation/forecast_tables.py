@@ -134,7 +134,7 @@ def _summary(part: pd.DataFrame, scoring: Any) -> dict[str, float]:
         row["median_relative_error"] = part["relative_error"].abs().dropna().median()
     names = [] if scoring is None else [scoring] if isinstance(scoring, str) else list(scoring)
     is_panel = "row" in part or "asset" in part
-    if "rank_ic" in names or (is_panel and has_order(part["actual"])):
+    if "rank_ic" in names or (is_panel and has_order(part["actual"].to_numpy())):
         sums, counts = _scores_by_date(part, "rank_ic")
         row["rank_ic"] = sums.sum() / counts.sum() if counts.any() else np.nan
     if "lower" in part:

@@ -155,7 +155,8 @@ def own_metric(name: str, classes: Classes) -> Metric | None:
     confidence = "decision_function", "predict_proba"
     binary = classes is not None and len(classes) == 2
     if name == "rank_ic":
-        check_order([] if classes is None else classes)
+        if classes is not None:
+            check_order(classes)
         methods = ("predict_proba", "decision_function")[: 0 if classes is None else 1 + binary]
         return Metric(name, rank_ic, (*methods, "predict"), classes, within_time=True)
     if classes is None:

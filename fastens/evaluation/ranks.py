@@ -50,13 +50,12 @@ class DatedRanks:
         return np.asarray(np.bincount(self._dates, values), np.float64)
 
 
-def has_order(labels: Any) -> bool:
+def has_order(labels: NDArray[Any]) -> bool:
     """Names have none: "high" sorts before "low". With only two, either order scores the same."""
-    distinct = pd.Index(labels).unique()
-    return len(distinct) <= 2 or not isinstance(distinct[0], str | bytes)
+    return not isinstance(labels[0], str | bytes) or len(pd.unique(labels)) <= 2
 
 
-def check_order(labels: Any) -> None:
+def check_order(labels: NDArray[Any]) -> None:
     if not has_order(labels):
         raise ValueError(
             f"rank_ic needs to know the order of y's classes, but they are names such as "

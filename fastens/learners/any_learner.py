@@ -80,6 +80,7 @@ class AnyLearner:
         self._allow_one_class = classifies and (allow_one_class or ballot is not None)
         self._lists_classes = classifies and has_class_settings(self.template)
         self._renumbers = needs_consecutive_labels(self.template)
+        self._spares_input = never_changes_input(self.template)
         self._reads_labels = may_read_labels(self.template)
         self._is_least_squares = is_least_squares(self.template)
         self._parameters_passed = False
@@ -135,7 +136,7 @@ class AnyLearner:
     def __call__(self, data: Dataset, draw: Draw) -> Any:
         route = self._route if data.spans is None else self._purged_route
         rows, weights = self._rows_and_weights(data, draw)
-        take = shared_rows if never_changes_input(self.template) else take_rows
+        take = shared_rows if self._spares_input else take_rows
         X, y = take_features(take(data.X, rows), draw.features), self._labelled(data.y[rows])
         if self._allow_one_class and y.ndim == 1 and (y == y[0]).all():
             return DummyClassifier().fit(X, y)
@@ -171,7 +172,7 @@ class AnyLearner:
             raise TypeError(f"sample_weight was given, but {name}.fit takes no weights")
         rows = draw.rows
         unbroken = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
-        if unbroken and never_changes_input(self.template) and is_row_major(data.X):
+        if unbroken and self._spares_input and is_row_major(data.X):
             return slice(rows[0], rows[-1] + 1), weights  # A view, in place of a copy.
         return rows, weights
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -10,6 +11,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="what `random_state=None` draws from")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Make `random_state=None` repeat, in ours and scikit-learn's estimators, fixtures included."""
+    np.random.seed(item.config.getoption("seed"))  # noqa: NPY002
 
 
 def pytest_collection_modifyitems(items):

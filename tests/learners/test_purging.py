@@ -98,7 +98,9 @@ def wrap_a_spy(name, wrapper):
     }
     taken = inspect.signature(wrapper).parameters
     arguments = {key: value for key, value in arguments.items() if key in taken}
-    return wrapper(**arguments) if arguments else None
+    # One random code book in eight leaves OutputCodeClassifier nothing to fit.
+    seed = {"random_state": 0} if "random_state" in taken else {}
+    return wrapper(**arguments, **seed) if arguments else None
 
 
 WRAPPERS = {

@@ -59,8 +59,11 @@ class Family:
 
     lines: list[list[Candidate]]
 
-    def fit(self, data: Dataset, fold: Draw) -> Iterator[tuple[int, Any, float]]:
-        """Each candidate's number, its model or the exception that it raised, and its seconds."""
+    def fit(self, data: Dataset, fold: Draw) -> Iterator[tuple[dict[int, Any], float]]:
+        """For each fit, its seconds and the models that it gave by candidate, the largest first.
+
+        A fit that fails gives its exception in place of a model.
+        """
         work = SharedWork(len(fold.rows))
         for line in self.lines:
             while line:
@@ -72,17 +75,17 @@ class Family:
                 started = time.perf_counter()
                 try:
                     with work.used(tuple(sorted(depths))):
-                        model = head.learner(data, fold)
+                        models = {head.number: head.learner(data, fold)}
                 except Exception as error:
-                    yield head.number, error, time.perf_counter() - started
-                    continue
-                seconds = (time.perf_counter() - started) / (1 + len(parts))
-                yield head.number, model, seconds
+                    models, parts = {head.number: error}, []
+                seconds = time.perf_counter() - started
                 for part in parts:
-                    if (smaller := _part_of(model, part, head)) is not None:
+                    if (smaller := _part_of(models[head.number], part, head)) is not None:
                         line.remove(part)
-                        yield part.number, smaller, seconds
-                model = smaller = None  # Or two large models would be held at once.
+                        models[part.number] = smaller
+                yield models, seconds
+                models.clear()  # Or two large models would be held at once.
+                smaller = None
 
 
 def families(

@@ -34,6 +34,13 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     return f"{name}__{prefix}", step
 
 
+def through_steps(model: Any, X: Any) -> tuple[Any, Any]:
+    """The fitted `last_step`, and X as the steps before it hand it on."""
+    if type(model) is not Pipeline:
+        return model, X
+    return through_steps(model[-1], model[:-1].transform(untouchable(X)) if len(model) > 1 else X)
+
+
 def is_bagger(estimator: Any) -> bool:
     """Whether the estimator ends by averaging members that were fitted on bags of rows."""
     _, step = last_step(estimator)
@@ -42,9 +49,7 @@ def is_bagger(estimator: Any) -> bool:
 
 def member_ballots(model: Any, X: Any, members: Iterable[int]) -> Iterator[NDArray[np.float64]]:
     """Each chosen member's class probabilities or predictions, rows x width."""
-    if type(model) is Pipeline:
-        X = model[:-1].transform(untouchable(X)) if len(model) > 1 else X
-        return member_ballots(model[-1], X, members)
+    model, X = through_steps(model, X)
     if isinstance(model, BaseBagging):
         return model.member_predictions(X, members)
     X = validate_data(

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,8 @@ from fastens._threads.pool import MAX_THREADS, thread_limit
 from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
 from fastens.evaluation.families import Family, families
 from fastens.evaluation.folds import scored_rows
+from fastens.evaluation.metrics import Metric
+from fastens.evaluation.one_walk import predicted_together
 from fastens.evaluation.scoring import Scorer
 from fastens.evaluation.uncertainty import MOST_BLOCKS, FoldScore, independent_blocks
 from fastens.learners.out_of_fold import EveryPair
@@ -75,30 +78,49 @@ class Contest:
     def _try_family(self, family: Family, data: Dataset, fold: Draw) -> dict[int, Trial]:
         test = scored_rows(data, fold.held_out, self.weighted)
         train = scored_rows(data, fold.rows, self.weighted) if self.on_train else None
-        trials = {}
-        for number, model, seconds in family.fit(data, fold):
-            try:
-                if isinstance(model, Exception):
-                    raise model
-                trials[number] = self._score(
-                    model, seconds, train, test, self.blocks[fold.held_out]
-                )
-            except CancelledError:
-                raise
-            except Exception as error:
-                trials[number] = Trial(error=error.with_traceback(None))  # Its frames hold data.
+        trials, blocks = {}, self.blocks[fold.held_out]
+        for models, fit_time in family.fit(data, fold):
+            started, n_models = time.perf_counter(), len(models)
+            if self._needs_only_predictions:
+                with suppress(Exception):  # Each candidate will then meet the error by itself.
+                    models |= predicted_together(models, test)
+            times = fit_time / n_models, (time.perf_counter() - started) / n_models
+            for number in list(models):
+                try:
+                    trials[number] = self._score(models.pop(number), times, train, test, blocks)
+                except CancelledError:
+                    raise
+                except Exception as error:
+                    trials[number] = Trial(error=error.with_traceback(None))  # Frames hold data.
         return trials
 
+    @property
+    def _needs_only_predictions(self) -> bool:
+        """Whether a `Recording` of the test rows can stand in for a model."""
+        return not self.on_train and all(
+            isinstance(one, Metric) and "predict_log_proba" not in one.methods
+            for one in self.scorers.values()
+        )
+
     def _score(
-        self, model: Any, seconds: float, train: Dataset | None, test: Dataset, blocks: NDArray[Any]
+        self,
+        model: Any,
+        times: tuple[float, float],
+        train: Dataset | None,
+        test: Dataset,
+        blocks: NDArray[Any],
     ) -> Trial:
+        """`times` are the model's shares of the fit, and of any prediction made ahead."""
+        if isinstance(model, Exception):
+            raise model
         started = time.perf_counter()
         decisive = FoldScore.of(self.scorers[self.decider].rescorer(model, test), blocks)
         figures = {
             f"test_{name}": decisive.score if name == self.decider else scorer.score(model, test)
             for name, scorer in self.scorers.items()
         }
-        figures |= {"fit_time": seconds, "score_time": time.perf_counter() - started}
+        fit_time, ahead = times
+        figures |= {"fit_time": fit_time, "score_time": ahead + time.perf_counter() - started}
         if train is not None:
             figures |= {
                 f"train_{name}": one.score(model, train) for name, one in self.scorers.items()

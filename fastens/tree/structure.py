@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.nodes import sum_upward
+from fastens._kernels.tree.nodes import match_top, sum_upward
 from fastens._kernels.tree.pack import measure_depths
 from fastens._threads.forks import cached_property
 
@@ -90,6 +90,15 @@ class Tree:
         if not measure_depths(links, depths):
             raise ValueError("a tree's links are inconsistent")
         return links, depths
+
+    def leaves_in(self, top: "Tree") -> NDArray[np.intp]:
+        """For each leaf, the one that holds its rows in `top`: this tree, cut off at some depth."""
+        (links, _), (top_links, _) = self.checked_links(), top.checked_links()
+        matches, is_leaf = np.zeros(len(links), np.int32), links < 0
+        match_top(links, top_links, matches)
+        leaves = np.empty(self.n_leaves, np.intp)
+        leaves[~links[is_leaf]] = ~top_links[matches[is_leaf]]
+        return leaves
 
     def sum_below(self, by_node: NDArray[np.float64]) -> NDArray[np.float64]:
         """Add to each node's entry, in place, those of all the nodes below it."""

@@ -19,6 +19,7 @@ from fastens.evaluation.families import families
 from fastens.learners.any_learner import AnyLearner
 from fastens.resampling.bags import BagPlan
 from fastens.tree.bins import Bins
+from fastens.tree.packed import PackedTrees
 
 rng = np.random.default_rng(0)
 DAYS = np.arange(1200) // 6
@@ -116,6 +117,26 @@ def test_a_folds_rows_bins_and_bags_are_made_once(monkeypatch):
     )
     search.fit(np.asfortranarray(MESSY), Y, spans=SPANS)  # No fold of it is a view.
     assert Counter(made) == {"take_rows": 2, "encode": 2, "__getitem__": 2 * 4}
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "scoring"),
+    [
+        (fastens.RandomForestRegressor(**BAGS), Y, "rank_ic"),
+        (fastens.ExtraTreesClassifier(**BAGS), CLASSES, "accuracy"),
+        (fastens.RandomForestClassifier(**BAGS, voting="hard"), Y > 0, "roc_auc"),
+        (fastens.RandomForestClassifier(**BAGS), np.where(DAYS < 3, "z", CLASSES), "neg_log_loss"),
+    ],
+)
+def test_one_walk_predicts_for_every_size_of_a_forest(model, y, scoring, monkeypatch):
+    walks, add = [], PackedTrees.add
+    monkeypatch.setattr(PackedTrees, "add", lambda *given: walks.append(add(*given)))
+    search = PurgedSearchCV(model, SIZES, cv=2, scoring=scoring, refit=False, n_jobs=1)
+    together = search.fit(MESSY, y, spans=SPANS).cv_results_["mean_test_score"]
+    assert len(walks) == 2
+    search.set_params(return_train_score=True)  # That needs the models themselves.
+    assert_array_equal(search.fit(MESSY, y, spans=SPANS).cv_results_["mean_test_score"], together)
+    assert len(walks) == 2 + 2 * 2 * 6
 
 
 def test_a_bad_setting_fails_alone():

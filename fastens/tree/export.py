@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import sklearn.tree
-from numpy.typing import NDArray
 from scipy.special import entr
 from sklearn.base import clone, is_classifier
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED
@@ -14,7 +13,7 @@ from sklearn.tree._tree import Tree as SklearnTree
 from fastens._checks.scalars import is_int
 from fastens._data.categories import column_label, fitted_names
 from fastens.tree.constraints import read_constraints
-from fastens.tree.structure import Tree
+from fastens.tree.structure import Floats, Tree
 
 _FITTED = "n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"
 # scikit-learn 1.10 added splits on categories, and with them a node field, an argument of `Tree`
@@ -81,7 +80,7 @@ def sklearn_tree(tree: Tree, n_features: int) -> Any:
     """The same nodes under the same numbers, with the statistics that SHAP and plots read."""
     inner = tree.links >= 0
     splits = tree.links[inner].astype(np.intp)
-    shares, values = tree.node_values()
+    shares, values, gains = tree.node_values()
     nodes = np.zeros(len(inner), NODE_DTYPE)
     nodes["left_child"] = nodes["right_child"] = TREE_LEAF
     nodes["feature"] = nodes["threshold"] = TREE_UNDEFINED
@@ -90,7 +89,7 @@ def sklearn_tree(tree: Tree, n_features: int) -> Any:
     nodes["threshold"][inner] = tree.thresholds[splits]
     nodes["missing_go_to_left"][inner] = tree.missing_left[splits]
     with np.errstate(over="ignore"):  # The variance of huge targets has no float.
-        nodes["impurity"] = _impurities(tree, shares, values) / tree.n_outputs
+        nodes["impurity"] = _impurities(tree, shares, values, gains) / tree.n_outputs
     nodes["n_node_samples"] = tree.node_sums(tree.n_rows)
     nodes["weighted_n_node_samples"] = tree.node_sums(tree.weights)
 
@@ -108,11 +107,11 @@ def sklearn_tree(tree: Tree, n_features: int) -> Any:
     return exported
 
 
-def _impurities(tree: Tree, shares: NDArray[np.float64], values: NDArray[np.float64]) -> Any:
+def _impurities(tree: Tree, shares: Floats, values: Floats, gains: Floats) -> Any:
     """Summed over the outputs."""
     if tree.n_classes:
         return (entr(values) / np.log(2) if tree.entropy else values * (1 - values)).sum(axis=1)
     # A node's variance is its leaves' plus the gains of the splits from it down.
-    own = np.concatenate([tree.gains(shares, values), tree.variances[::-1]])[tree.links]
-    own[tree.links < 0] *= shares[tree.links < 0]
-    return tree.sum_below(own) / shares
+    leaves = tree.links < 0
+    gains[leaves] = tree.variances[~tree.links[leaves]] * shares[leaves]
+    return tree.sum_below(gains) / shares

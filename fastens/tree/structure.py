@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.nodes import match_top, sum_upward
+from fastens._kernels.tree.nodes import match_top, merge_upward, sum_upward
 from fastens._kernels.tree.pack import measure_depths
 from fastens._threads.forks import cached_property
+
+Floats = NDArray[np.float64]
 
 
 def _no_levels() -> NDArray[np.uint16]:
@@ -72,7 +74,8 @@ class Tree:
         """Each leaf's means or class shares."""
         if len(self.values) == self.n_leaves:
             return self.mixed_values()
-        values = (self.pure[:, None] == np.arange(self.values.shape[1])).astype(np.float64)
+        values = np.zeros((self.n_leaves, self.values.shape[1]))
+        values[np.arange(self.n_leaves), self.pure] = 1
         values[self.pure < 0] = self.mixed_values()
         return values
 
@@ -107,39 +110,37 @@ class Tree:
 
     def node_sums(self, by_leaf: NDArray[Any]) -> NDArray[np.float64]:
         """For each node, the sum of `by_leaf` over its leaves."""
-        return self.sum_below(self._by_node(by_leaf))
+        return self.sum_below(self._by_link(by_leaf)[self.links])
 
-    def _by_node(self, by_leaf: NDArray[Any]) -> NDArray[np.float64]:
-        """`by_leaf` in the order of the nodes, with zeros for the splits."""
-        padded = np.concatenate([np.zeros((1, *by_leaf.shape[1:])), by_leaf])
-        return padded.take(np.maximum(-self.links.astype(np.intp), 0), axis=0)
+    def node_values(self) -> tuple[Floats, Floats, Floats]:
+        """Each node's share of the weight, its means or class shares, and its split's gain.
 
-    def node_values(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Each node's share of the weight, and its means or class shares."""
-        shares = self.weights / self.weights.sum(dtype=np.float64)
-        node_shares, leaf_values = self.node_sums(shares), self.leaf_values()
-        values = self.node_sums(leaf_values * shares[:, None]) / node_shares[:, None]
-        return node_shares, np.where(self.links[:, None] < 0, self._by_node(leaf_values), values)
-
-    def gains(self, shares: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[Any]:
-        """Each split's fall in weighted impurity, summed over outputs, from `node_values`."""
-        parents, inner = np.empty(len(self.features), np.intp), np.flatnonzero(self.links >= 0)
-        parents.put(self.links.take(inner), inner)
-        children, before = values[1:], values.take(parents.repeat(2), axis=0)
-        if self.entropy:
-            ratios = np.divide(children, before, np.ones_like(before), where=children * before > 0)
-            falls = children * np.log2(ratios)
-        else:
-            falls = (children - before) ** 2
-        by_child = shares[1:] * np.einsum("ij->i", falls)  # `sum` is slow along a short axis.
-        return np.maximum(by_child[::2] + by_child[1::2], 0)
+        A gain is the fall in weighted impurity, summed over the outputs. A leaf's is 0.
+        """
+        shares, values, gains = self._merged(self.leaf_values())
+        return shares[self.links], values[self.links], np.append(gains, 0)[self.links.clip(-1)]
 
     def importances(self, n_features: int) -> NDArray[np.float64]:
         """Each feature's share of the fall in impurity; zeros if there is none."""
-        shares, values = self.node_values()
-        values /= abs(values).max() or 1  # Their squares may overflow.
-        totals = np.bincount(self.features, self.gains(shares, values), n_features)
+        values = self.leaf_values()
+        _, _, gains = self._merged(values / (abs(values).max() or 1))  # Or squares may overflow.
+        totals = np.bincount(self.features, gains, n_features)
         return totals / (totals.sum() or 1.0)
+
+    def _merged(self, leaf_values: Floats) -> tuple[Floats, Floats, Floats]:
+        """The shares and values by link, and the gains by split."""
+        shares = self._by_link(self.weights / self.weights.sum(dtype=np.float64))
+        values, gains = self._by_link(leaf_values), np.empty(len(self.features))
+        if {self.links.shape, shares.shape, values.shape[:1]} != {(2 * len(gains) + 1,)}:
+            raise ValueError("the lengths of a tree's arrays are inconsistent")
+        merge_upward(self.links.astype(np.int32), self.entropy, shares, values, gains)
+        return shares, values, gains
+
+    def _by_link(self, by_leaf: NDArray[Any]) -> Floats:
+        """A table that a link indexes: zeros for the splits, and then `by_leaf` backwards."""
+        table = np.zeros((len(self.features) + len(by_leaf), *by_leaf.shape[1:]))
+        table[len(self.features) :] = by_leaf[::-1]
+        return table
 
     def depth(self) -> int:
         return int(self.checked_links()[1].max())

@@ -147,6 +147,7 @@ class Workspace:
             copies=np.empty(min(self._copies * n_copied * self._n_features, _MOST_COPIED), "u2"),
             starts=np.zeros(CUT_LANES, np.int64),
             gathered=np.empty((self.size * self._rules.random, CUT_LANES), np.uint16),
+            thresholds=np.zeros(CUT_LANES),
             marks=np.zeros((LAST + 1, CUT_LANES), np.uint16),
         )
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
@@ -275,6 +276,10 @@ def score_cut(sums: ChannelSums, settings: Any, node: Any, judge: Judge, lane: i
 _sweep_cells = inlined(sweep_cells)
 
 
+def highest_gain(sums: ChannelSums, bag: Bag, settings: Any, node: Any) -> float:
+    return np.inf
+
+
 def one_number(sums: ChannelSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:
     """Each node mixes the channels at random, so that any difference between levels can show."""
     factors, total = sums.channels[TERM], 0.0
@@ -292,5 +297,5 @@ def one_number(sums: ChannelSums, levels: Levels, bag: Bag, settings: Any, node:
 
 ROUTINES = (
     *(summarise, describe_leaf, lacks_histograms, fill_group, group_histogram, subtract_sibling),
-    *(fill, cell_width, sweep_cells, sweep_rows, sum_cuts, score_cut, one_number),
+    *(fill, cell_width, sweep_cells, sweep_rows, sum_cuts, score_cut, highest_gain, one_number),
 )

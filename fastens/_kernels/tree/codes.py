@@ -133,14 +133,10 @@ def _edge_above(ruler: Ruler, feature: int, code: int) -> float:
 
 
 @routine
-def _value_of(ruler: Ruler, feature: int, code: int) -> float:
-    """A typical value with this code."""
+def _listed_value(ruler: Ruler, feature: int, code: int) -> float:
+    """A typical value with this code, if the feature's steps are listed."""
     at, number, step = unsigned(feature), code >> STEP_BITS, code & (N_STEPS - 1)
     low, high = ruler.edges[at, unsigned(number - 1)], ruler.edges[at, unsigned(number)]
-    if ruler.even[at]:
-        scale = _steps_a_unit(low, high)
-        if scale > 0:
-            return min((np.ceil(low * scale) + step - 0.5) / scale, high)
     first = ruler.starts[at, unsigned(number)]
     n_steps = ruler.starts[at, unsigned(number + 1)] - first + 1
     if n_steps > 1:
@@ -151,12 +147,42 @@ def _value_of(ruler: Ruler, feature: int, code: int) -> float:
     return ruler.medians[at, unsigned(number)]
 
 
-@routine
-def cut_between(ruler: Ruler, feature: int, low: int, high: int, share: float) -> int:
-    """The last code that goes left if a threshold lies this share of the way from low to high."""
-    value = _value_of(ruler, feature, low) * (1 - share) + _value_of(ruler, feature, high) * share
-    code = code_of(ruler, feature, value)
-    return min(max(code - (_value_of(ruler, feature, code) > value), low), high - 1)
+@inlined
+def _value_of(ruler: Ruler, feature: int, code: int) -> float:
+    """A typical value with this code. For an even step, that is its middle."""
+    at, number = unsigned(feature), unsigned(code >> STEP_BITS)
+    if not ruler.even[at]:
+        return _listed_value(ruler, feature, code)
+    low, high = ruler.edges[at, number - unsigned(1)], ruler.edges[at, number]
+    scale = _steps_a_unit(low, high)
+    if scale > 0:
+        return min((np.ceil(low * scale) + ((code & (N_STEPS - 1)) - 0.5)) / scale, high)
+    return ruler.medians[at, number]
+
+
+@inlined
+def value_between(ruler: Ruler, feature: int, low: int, high: int, share: float) -> float:
+    """The value that lies this share of the way from one code to another."""
+    return _value_of(ruler, feature, low) * (1 - share) + _value_of(ruler, feature, high) * share
+
+
+@inlined
+def cut_at(ruler: Ruler, feature: int, value: float, low: int, high: int) -> int:
+    """The last code whose typical value is at most `value`, of those that part low from high."""
+    at = unsigned(feature)
+    if ruler.even[at]:
+        number = max(_bin_of(ruler.edges, ruler.sixteenths, feature, value), 1)
+        bottom = ruler.edges[at, unsigned(number - 1)]
+        scale = _steps_a_unit(bottom, ruler.edges[at, unsigned(number)])
+        if scale > 0:
+            step = signed(np.floor(value * scale - np.ceil(bottom * scale) + 0.5))
+        else:
+            step = -signed(ruler.medians[at, unsigned(number)] > value)
+        cut = (number << STEP_BITS) + min(step, N_STEPS - 1)
+    else:
+        cut = code_of(ruler, feature, value)
+        cut -= _listed_value(ruler, feature, cut) > value
+    return min(max(cut, low), high - 1)
 
 
 @routine
@@ -222,7 +248,8 @@ def place_thresholds(
             thresholds[split] = np.inf if cut else np.nan
             continue
         if high > cut + 1:
-            cut = cut_between(ruler, feature, cut, high, 0.5 + _TIE)
+            middle = value_between(ruler, feature, cut, high, 0.5 + _TIE)
+            cut = cut_at(ruler, feature, middle, cut, high)
         thresholds[split] = _edge_above(ruler, feature, cut)
 
 

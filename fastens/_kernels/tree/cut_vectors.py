@@ -56,17 +56,14 @@ def gather_codes(
 
 
 def _left_of(lanes: Lanes, builder: Any, gathered: Any, marks: Any, position: Any) -> Any:
-    """1.0 in the lanes where the row goes left, and 0.0 in the others."""
+    """In each lane, whether the row goes left."""
     skip, last = (lanes.load(marks, I64(mark * CUT_LANES)) for mark in (SKIP, LAST))
     own = lanes.load(gathered, builder.mul(position, I64(CUT_LANES)))
-    left = builder.icmp_unsigned("<=", builder.sub(own, skip), last)
-    return builder.select(left, lanes.repeat(F64(1)), lanes.repeat(F64(0)))
+    return builder.icmp_unsigned("<=", builder.sub(own, skip), last)
 
 
 def _added(lanes: Lanes, builder: Any, sums: Any, left: Any, amount: Any) -> Any:
-    """The product is exact, so fusing it with the sum changes no bit."""
-    term = builder.fmul(left, lanes.repeat(amount), flags=["contract"])
-    return builder.fadd(sums, term, flags=["contract"])
+    return builder.fadd(sums, builder.select(left, lanes.repeat(amount), sums.type(None)))
 
 
 def _emit_sum_left(

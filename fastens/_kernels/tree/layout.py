@@ -160,6 +160,7 @@ class Scratch(NamedTuple):
     copies: NDArray[np.uint16]  # The codes of a subtree's rows, closer together than in the table.
     starts: NDArray[np.int64]  # For random cuts: where the codes of each lane's feature start.
     gathered: NDArray[np.uint16]  # (the node's rows, lanes): those codes.
+    thresholds: NDArray[np.float64]  # Each lane's drawn value, before it is made a cut.
     marks: NDArray[np.uint16]  # Each lane's ends and cut; `cut_vectors.py` names the rows.
 
 
@@ -202,6 +203,7 @@ SCRATCH = named(
     copies=writes(uint16),
     starts=writes(int64),
     gathered=writes(uint16, 2),
+    thresholds=writes(float64),
     marks=writes(uint16, 2),
 )
 LEVELS = named(

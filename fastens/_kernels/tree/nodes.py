@@ -1,6 +1,8 @@
 """Passes over a fitted tree's nodes, for what it does not store. Children follow their parents."""
 
-from numba import float64, int32
+import math
+
+from numba import boolean, float64, int32
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, writes
@@ -14,6 +16,34 @@ def sum_upward(links: NDArray, sums: NDArray) -> None:
         if 0 < left < len(links) - 1:
             for column in range(sums.shape[1]):
                 sums[node, column] += sums[left, column] + sums[left + 1, column]
+
+
+@kernel(reads(int32), boolean, writes(float64), writes(float64, 2), writes(float64))
+def merge_upward(
+    links: NDArray, entropy: bool, shares: NDArray, values: NDArray, gains: NDArray
+) -> None:
+    """Fill each split's share of the weight, its mean values, and its fall in impurity.
+
+    A link indexes `shares` and `values`: they list the splits, and then the leaves backwards.
+    Going by splits and not by nodes spares a branch that no CPU can predict.
+    """
+    n_splits = len(gains)
+    for split in range(n_splits - 1, -1, -1):
+        left = min(max(links[2 * split + 1], -n_splits - 1), n_splits)
+        right = min(max(links[2 * split + 2], -n_splits - 1), n_splits)
+        shares[split] = share = shares[left] + shares[right]
+        pull, gain = shares[right] / share, 0.0
+        for column in range(values.shape[1]):
+            low, high = values[left, column], values[right, column]
+            values[split, column] = mean = (shares[left] * low + shares[right] * high) / share
+            if not entropy:
+                gain += shares[left] * pull * (high - low) ** 2
+                continue
+            for side in left, right:
+                if values[side, column] * mean > 0:
+                    part = values[side, column]
+                    gain += shares[side] * part * math.log2(part / mean)
+        gains[split] = max(gain, 0.0)
 
 
 @kernel(reads(int32), reads(int32), writes(int32))

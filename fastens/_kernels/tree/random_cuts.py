@@ -5,7 +5,7 @@ from typing import Any
 from numpy import uint64 as unsigned
 
 from fastens._kernels.random import random_below, random_unit
-from fastens._kernels.tree.codes import N_STEPS, TOP_CODE, Ruler, cut_between
+from fastens._kernels.tree.codes import N_STEPS, TOP_CODE, Ruler, cut_at, value_between
 from fastens._kernels.tree.columns import column_of, note_constant
 from fastens._kernels.tree.cut_vectors import (
     BELOW,
@@ -33,20 +33,32 @@ def _rank_lane(levels: Levels, scratch: Scratch, node: Any, lane: int, top: int)
 
 
 @pasted
-def _draw_cut(table: Table, scratch: Scratch, ruler: Ruler, node: Any, lane: int) -> None:
-    """Mark a lane's cut. Missing values go to a random side, or alone if the numbers are equal."""
-    marks, feature = scratch.marks, signed(scratch.group[lane])
-    low, high = signed(marks[BELOW, lane]) + 1, signed(marks[HIGH, lane])
-    cut, skip = TOP_CODE, 1
-    if low < high:
-        if marks[LEAST, lane] == 0:
-            skip = random_below(node.seed, DRAW_SIDE + feature, signed(2))
+def _draw_cuts(table: Table, scratch: Scratch, ruler: Ruler, node: Any, size: int) -> None:
+    """Mark each lane's cut. Missing values go to a random side, or alone if the numbers are equal.
+
+    In two short loops, the CPU works on more lanes at once.
+    """
+    marks, thresholds = scratch.marks, scratch.thresholds
+    for lane in range(size):
+        feature = signed(scratch.group[lane])
+        low, high = signed(marks[BELOW, lane]) + 1, signed(marks[HIGH, lane])
         share = random_unit(node.seed, DRAW_CUT + feature)
-        if table.features[unsigned(feature)].n_levels:
-            cut = low + signed(share * (high - low))
+        if low < high and not table.features[unsigned(feature)].n_levels:
+            thresholds[lane] = value_between(ruler, feature, low, high, share)
         else:
-            cut = cut_between(ruler, feature, low, high, share)
-    marks[SKIP, lane], marks[LAST, lane] = skip, cut - skip
+            thresholds[lane] = share * (high - low)
+    for lane in range(size):
+        feature = signed(scratch.group[lane])
+        low, high = signed(marks[BELOW, lane]) + 1, signed(marks[HIGH, lane])
+        cut, skip = TOP_CODE, 1
+        if low < high:
+            if marks[LEAST, lane] == 0:
+                skip = random_below(node.seed, DRAW_SIDE + feature, signed(2))
+            if table.features[unsigned(feature)].n_levels:
+                cut = low + signed(thresholds[lane])
+            else:
+                cut = cut_at(ruler, feature, thresholds[lane], low, high)
+        marks[SKIP, lane], marks[LAST, lane] = skip, cut - skip
 
 
 @inlined
@@ -73,8 +85,7 @@ def try_at_random(
         last_trust, top = order_levels(levels, sums, column, bag, settings, node, feature)
         if last_trust > 0:
             _rank_lane(levels, scratch, node, last, top)
-    for lane in range(size):
-        _draw_cut(table, scratch, ruler, node, lane)
+    _draw_cuts(table, scratch, ruler, node, size)
     sum_cuts(sums, scratch, bag, settings, node)
     for lane in range(size):
         number, trust = signed(group[lane]), last_trust if lane == last else 1.0

@@ -28,6 +28,7 @@ from fastens._kernels.tree.layout import (
 )
 from fastens._kernels.tree.vectors import add_to_cell
 
+_FEW_ROWS = 8  # With more, a feature seldom divides them in the best way of all.
 _summing = subroutine(_nrt=False, fastmath={"reassoc"})
 
 
@@ -253,11 +254,26 @@ def score_cut(sums: ScalarSums, settings: Any, node: Any, judge: Judge, lane: in
     return _merit(settings.entropy, node, judge, cells[at], weight, excess, signed(0))
 
 
+def highest_gain(sums: ScalarSums, bag: Bag, settings: Any, node: Any) -> float:
+    """The best division of all is one at a threshold of the target itself."""
+    if settings.classifies or node.stop - node.start > _FEW_ROWS:
+        return np.inf
+    best, rows = 0.0, range(unsigned(node.start), unsigned(node.stop))
+    for last in rows:
+        weight = excess = 0.0
+        for i in rows:
+            own = bag.weights[i] * (bag.targets[i] < bag.targets[last])
+            weight += own
+            excess += own * (bag.targets[i] - node.origin - node.average)
+        best = max(best, _gain(False, weight / node.weight, excess / node.weight, node))
+    return best
+
+
 def one_number(sums: ScalarSums, levels: Levels, bag: Bag, settings: Any, node: Any) -> Any:
     return bag.targets, node.origin + node.average
 
 
 ROUTINES = (
     *(summarise, describe_leaf, lacks_histograms, fill_group, group_histogram, subtract_sibling),
-    *(fill, cell_width, sweep_cells, sweep_rows, sum_cuts, score_cut, one_number),
+    *(fill, cell_width, sweep_cells, sweep_rows, sum_cuts, score_cut, highest_gain, one_number),
 )

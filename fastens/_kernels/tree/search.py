@@ -47,11 +47,13 @@ from fastens._kernels.tree.sums import (
     fill,
     fill_group,
     group_histogram,
+    highest_gain,
     lacks_histograms,
     sweep_cells,
     sweep_rows,
 )
 
+_ALMOST = 1 - 1e-10  # Nearer to 1 than the gains that `improves` calls equal.
 _ZOOM_BINS = 32  # A node whose values span at most so many bins looks at their steps.
 _BEYOND_CHANCE = 16  # Times the gain that one cut of pure noise has on average.
 
@@ -268,7 +270,10 @@ def find_split(
     fills = ruler is None and n >= settings.sort_below and lacks_histograms(sums, node)
     wanted = 1 if n == 2 else settings.max_features  # All splits of two rows are equal.
     node.gain, n_drawn, most = -1.0, signed(0), GROUP if ruler is None else CUT_LANES
-    while n_drawn < n_features and (n_drawn < wanted or node.gain < 0):
+    enough = np.inf
+    if wanted > most:
+        enough = (highest_gain(sums, bag, settings, node) + node.impurity * BASE) * _ALMOST
+    while n_drawn < n_features and (n_drawn < wanted or node.gain < 0) and node.gain < enough:
         n_drawn, size, n_numeric = _draw_group(
             table, scratch, node, n_drawn, max(wanted, n_drawn + 1), most
         )

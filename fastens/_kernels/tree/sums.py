@@ -45,5 +45,8 @@ sweep_rows = _either("sweep_rows", inline=True)
 sum_cuts = _either("sum_cuts", inline=True)
 score_cut = _either("score_cut", inline=True)
 
+# A gain that no split of the node can pass. It is infinite where a search would seldom reach it.
+highest_gain = _either("highest_gain", inline=True)
+
 # One number by position that levels can be ordered by, and its mean.
 one_number = _either("one_number")

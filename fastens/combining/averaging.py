@@ -112,8 +112,8 @@ class WeightedAverageRegressor(Regressor, _WeightedAverage):
     Parameters
     ----------
     estimators : list of (str, estimator), optional
-        The members. `set_params` reaches them by name, and "drop" removes one. By default they
-        are a random "forest", a gradient "booster" and a regularised "linear" model, which take
+        `set_params` reaches the members that you give by name, and "drop" removes one. The default
+        is a random "forest", a gradient "booster" and a regularised "linear" model, which take
         NaN and categories and adapt their settings to the data when `fit` gets spans.
     method : {"auto", "precision", "equal", "grid", "covariance", "simplex"}, default="auto"
         How errors become weights; see `combination_weights`. "auto" is "precision" for members
@@ -165,8 +165,8 @@ class WeightedAverageClassifier(Classifier, _WeightedAverage):
     Parameters
     ----------
     estimators : list of (str, estimator), optional
-        The members. `set_params` reaches them by name, and "drop" removes one. By default they
-        are a random "forest", a gradient "booster" and a regularised "linear" model, which take
+        `set_params` reaches the members that you give by name, and "drop" removes one. The default
+        is a random "forest", a gradient "booster" and a regularised "linear" model, which take
         NaN and categories and adapt their settings to the data when `fit` gets spans.
     method : {"auto", "precision", "equal", "grid", "covariance", "simplex"}, default="auto"
         How errors become weights; see `combination_weights`. "auto" is "precision" for members

@@ -11,6 +11,8 @@ from fastens._checks.rows import refuse_rows
 from fastens._checks.scalars import check_int, is_int
 from fastens.spans.times import DURATIONS, MISSING, as_duration, distinct, start_level, to_ticks
 
+_NO_DATES = "times is a frame without a dated index level; pass its column of times instead"
+
 
 def horizon_ends(times: Any, horizon: Any, bars: Any) -> tuple[pd.Index, pd.Index, Any]:
     """The `start`, `end` and `bars` of `Spans.from_horizon`."""
@@ -35,11 +37,20 @@ def horizon_ends(times: Any, horizon: Any, bars: Any) -> tuple[pd.Index, pd.Inde
     return start, clock.times(ends), clock.times(grid)
 
 
+def in_memory(times: Any) -> Any:
+    """The pandas form of a Dask column, or of a Dask frame's index alone."""
+    if not hasattr(type(times), "__dask_graph__"):
+        return times
+    return (times[[]] if hasattr(times, "columns") and times.ndim == 2 else times).compute()
+
+
 def _start_times(times: Any) -> Any:
     """A Series of times is read by its values, and any other pandas object by its index."""
     if isinstance(times, pd.MultiIndex):
         return start_level("times", times)
     if not isinstance(times, pd.Series | pd.DataFrame):
+        if hasattr(times, "columns"):  # Polars and Arrow tables have no index.
+            raise ValueError(_NO_DATES)
         return times
     if isinstance(times, pd.Series) and level_of(pd.Index(times.iloc[:100])).kind == "time":
         return times
@@ -49,9 +60,7 @@ def _start_times(times: Any) -> Any:
     if isinstance(times, pd.Series):
         return times
     if index.name is None:
-        raise ValueError(
-            "times is a frame without a dated index level; pass its column of times instead"
-        )
+        raise ValueError(_NO_DATES)
     return index
 
 

@@ -13,7 +13,7 @@ from fastens._checks.order import check_same_labels
 from fastens._checks.rows import check_length, refuse_rows
 from fastens._checks.scalars import check_int, check_real, is_int
 from fastens._kernels.jit import kernel_array
-from fastens.spans.horizon import horizon_ends
+from fastens.spans.horizon import horizon_ends, in_memory
 from fastens.spans.returns import as_prices, attributed_returns, rows_by_column
 from fastens.spans.segments import Segments
 from fastens.spans.times import (
@@ -117,7 +117,7 @@ class Spans:
         ----------
         times : array-like, Series or DataFrame
             When each row's label starts: a column of times, or a frame or series with one dated
-            index level, such as X itself on a (date, asset) panel.
+            index level, such as X itself on a (date, asset) panel. Dask's are read too.
         horizon : int, timedelta, str or pandas.DateOffset
             A number of bars, or a length of time such as "5D".
         bars : array-like of shape (n_bars,), optional
@@ -138,6 +138,7 @@ class Spans:
         >>> spans.first, spans.last
         (array([0, 0, 1, 1, 2, 2]), array([1, 1, 2, 2, 2, 2]))
         """
+        times = in_memory(times)
         spans = cls(*horizon_ends(times, horizon, bars))
         spans.labels = times.index if isinstance(times, pd.Series | pd.DataFrame) else None
         if isinstance(times, pd.MultiIndex):

@@ -363,3 +363,9 @@ def test_classes_are_checked():
         GradientBoostingClassifier().fit(X, np.ones(600))
     with pytest.raises(ValueError, match="monotonic_cst needs"):
         GradientBoostingClassifier(monotonic_cst=[1, 0, 0, 0, 0]).fit(X, LABELS)
+
+
+def test_a_quantile_that_the_loss_ignores_is_pointed_out():
+    with pytest.warns(UserWarning, match="set loss='quantile'") as caught:
+        GradientBoostingRegressor(2, quantile=0.9).fit(X, Y)
+    assert caught[0].filename == __file__

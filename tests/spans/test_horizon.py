@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -20,6 +21,9 @@ DATES = PANEL.get_level_values(0)
         pd.Series(DATES),
         pl.Series(DATES.date.tolist()),
         pd.DataFrame({"x": 1.0}, PANEL),
+        dd.from_pandas(pd.DataFrame({"x": 1.0}, DATES), 3, sort=False),
+        dd.from_pandas(pd.Series(1.5, DATES), 3, sort=False),
+        dd.from_pandas(pd.Series(DATES), 3),
         pd.Series(1, PANEL.swaplevel()),
         pd.Series(0.5, DATES.to_period("D")),
     ],
@@ -60,6 +64,7 @@ def test_t1_may_have_a_panels_index():
         ([0, 1], "1D", "horizon must be a number of bars for integer times"),
         (DAYS.insert(1, pd.NaT), 1, "times is missing at row 1"),
         (pd.DataFrame({"x": [1, 2]}), 1, "without a dated index level"),
+        (pl.DataFrame({"x": [1, 2]}), 1, "without a dated index level"),
         (pd.MultiIndex.from_arrays([DAYS, DAYS]), 1, "one index level of times, but 2"),
     ],
 )

@@ -50,10 +50,12 @@ def tree_for(task, library=None, **parameters):
 
 @every_task
 @pytest.mark.parametrize(
-    ("n_rows", "n_values", "min_rows", "share"), [(30, 30, 1, 0), (150, 6, 4, 0.03)]
+    ("n_rows", "n_values", "n_features", "min_rows", "share"),
+    # With many features, a small node stops at a split that none of the others could beat.
+    [(30, 30, 3, 1, 0), (150, 6, 3, 4, 0.03), (40, 30, 13, 1, 0)],
 )
-def test_every_node_takes_the_best_split(task, n_rows, n_values, min_rows, share):
-    X, y, weights = problem(task, n_rows, n_values)
+def test_every_node_takes_the_best_split(task, n_rows, n_values, n_features, min_rows, share):
+    X, y, weights = problem(task, n_rows, n_values, n_features)
     model = tree_for(task, min_samples_leaf=min_rows, min_weight_fraction_leaf=share)
     nodes, criterion = model.fit(X, y, weights).tree_, model.criterion
     stored = 2**-23 if criterion == "squared_error" else 0  # Leaf variances are float32.

@@ -1,5 +1,6 @@
 """`GradientBoostingRegressor` and `GradientBoostingClassifier`."""
 
+import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastens._checks.seeds import root_seed
-from fastens._kernels.gradient.state import POISSON
+from fastens._kernels.gradient.state import HUBER, POISSON, QUANTILE
 from fastens._threads.pool import thread_count
 from fastens.boosting.base import BoostedClassifier, BoostedRegressor
 from fastens.boosting.gradient.base import BoostedTrees
@@ -210,6 +211,13 @@ class GradientBoostingRegressor(_GradientBoosting, BoostedRegressor):
 
     def _objective(self, y: Floats) -> Objective:
         objective = Objective.for_numbers(self.loss, self.quantile, y)
+        if self.quantile is not None and objective.loss not in (HUBER, QUANTILE):
+            # No error, since a search may try several losses with one quantile.
+            warnings.warn(
+                f"quantile={self.quantile} has no effect with loss={self.loss!r}; to predict that "
+                "quantile, set loss='quantile'",
+                stacklevel=6,
+            )
         self._log_link = objective.loss == POISSON
         return objective
 

@@ -97,7 +97,9 @@ def _listed_step(starts: NDArray, listed: NDArray, number: int, value: float) ->
     rank, n_left = 0, n_steps
     while n_left > 1:
         half = n_left >> 1
-        rank += half & -signed(listed[unsigned(first + rank + half - 1)] < value)
+        # LLVM would make a comparison into a branch, so this reads a sign. Adding 0 clears -0's.
+        gap = np.float64(listed[unsigned(first + rank + half - 1)] - value + 0.0)
+        rank += half & (signed(gap.view(np.int64)) >> 63)
         n_left -= half
     # A bin's few steps are spread over the byte, so that its high bits tell them apart.
     return int(np.ceil(rank * N_STEPS / n_steps))

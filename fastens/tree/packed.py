@@ -63,14 +63,13 @@ class PackedTrees:
         self._roots = np.array([0, *accumulate(sizes[:-1])])
         self._payouts, entries = _join_payouts(payouts, width)
         self._sets, set_starts = _join_sets(trees)
-        plain = bins is None and not len(self._sets)
-        self._forest = _empty_forest(sizes, (self._n_features - 1).bit_length() + 1, plain)
+        self._forest = _empty_forest(sizes, (self._n_features - 1).bit_length() + 1, bins is None)
         for index, tree in enumerate(trees):
             links, depths = tree.checked_links()
             splits = _splits(tree, links, features[index], entries[index], set_starts[index], bins)
             pack(splits, depths, self._forest, index, self._roots[index])
         forest, paid = self._forest, self._payouts
-        # Vectors cannot look a level up in a set. Beyond the usual depth, few trees still step.
+        # A few rows step in vectors only if there are no sets. Few trees pass the usual depth.
         n_steps = min(int(forest.heads["mean_depth"].mean()) + 3, forest.heads["depth"].max())
         self._flat = (
             0 if len(self._sets) else int(n_steps),
@@ -132,20 +131,17 @@ class PackedTrees:
 
     def _route(self, X: Any, transposes: bool) -> tuple[Any, tuple[Any, ...], Any, Any]:
         """The kernel for a chunk of X, its first three arguments, and its sets and columns."""
+        sets = self._sets if len(self._sets) else None
         if isinstance(X, Binned):
             codes = kernel_array(X.codes, np.uint16)
             values = codes.T, codes.ravel(), (1, codes.shape[1])
-            sets = self._sets if len(self._sets) else None
             return predict.add_leaves_from_codes[sets is not None], values, sets, None
         X = dense(X)
+        kernel = (predict.add_leaves if sets is None else predict.add_leaves_with_sets)[X.dtype]
         if transposes:
             columns = on_cache_lines((X.shape[1], WORK_SHAPE[1]), X.dtype)
-            values = X, columns.ravel(), (1, WORK_SHAPE[1])
-            return predict.add_leaves[X.dtype], values, None, columns
-        values = X, X.ravel(), (X.shape[1], 1)
-        if len(self._sets):
-            return predict.add_leaves_with_sets[X.dtype], values, self._sets, None
-        return predict.add_leaves[X.dtype], values, None, np.empty((0, 0), X.dtype)
+            return kernel, (X, columns.ravel(), (1, WORK_SHAPE[1])), sets, columns
+        return kernel, (X, X.ravel(), (X.shape[1], 1)), sets, np.empty((0, 0), X.dtype)
 
 
 def _empty_forest(sizes: list[int], bits: int, has_tops: bool) -> Forest:

@@ -81,3 +81,12 @@ def test_layout_threads_and_weightless_rows_change_nothing():
 def test_a_huge_sparse_matrix_is_refused():
     with pytest.raises(ValueError, match="sparse X may have at most"):
         bin_features(sparse.csr_array((100_000, 100_000)))
+
+
+def test_listed_steps_keep_the_order_of_zeros_and_extremes():
+    values = np.r_[-np.inf, -1e308, np.arange(-601.0, 600) + 0.5, 1e308, np.inf]
+    bins = bin_features(values.repeat(3)[:, None]).bins
+    assert 0 in bins.listed
+    codes = bins.encode(np.r_[-0.0, 0.0, -0.5, values][:, None]).codes[0].astype(int)
+    assert codes[0] == codes[1] == codes[2]
+    assert (np.diff(codes[3:]) > 0).all()

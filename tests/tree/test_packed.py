@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastens import RandomForestClassifier
+from fastens import RandomForestClassifier, RandomForestRegressor
 from fastens.tree import packed
 from fastens.tree.bins import bin_features
 from fastens.tree.ensemble import TreeEnsemble
@@ -74,3 +74,33 @@ def test_every_memory_layout_reaches_the_same_leaves(dtype, n_features, n_rows):
         backward = np.asarray(X[::-1, ::-1], order=order)[::-1, ::-1]
         for same in np.asarray(X, order=order), taller[::2], wider[:, ::2], backward:
             assert_array_equal(trees.nodes(same), expected)
+
+
+def leaf_node(tree, row):
+    sets = np.split(tree.levels, np.cumsum(tree.level_counts, dtype=int))
+    set_of_split, node = np.isnan(tree.thresholds).cumsum() - 1, 0
+    while (split := int(tree.links[node])) >= 0:
+        value, threshold = row[tree.features[split]], tree.thresholds[split]
+        left = value in sets[set_of_split[split]] if np.isnan(threshold) else value <= threshold
+        node = 2 * split + 2 - int(tree.missing_left[split] if np.isnan(value) else left)
+    return node
+
+
+@pytest.mark.parametrize("depth", [2, 4, None])
+@pytest.mark.parametrize("setting", [{}, {"_LINKS": 1}, {"_CHUNK_CELLS": 99}])
+def test_rows_reach_the_right_leaves_among_categories(monkeypatch, depth, setting):
+    for name, value in setting.items():
+        monkeypatch.setattr(packed, name, value)
+    rng, n_levels = np.random.default_rng(0), np.array([3, 900, 0, 0])
+    X = np.c_[np.arange(9000) % 3, np.arange(9000) // 10, rng.normal(size=(9000, 2)) + 1e7]
+    y = X[:, 0] + rng.normal(size=900).repeat(10) + X[:, 2] + X[:, 3]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    forest = RandomForestRegressor(
+        6, max_depth=depth, max_features=2, categorical_features=[0, 1], random_state=0
+    )
+    trees, binned = forest.fit(X, y).ensemble_, bin_features(X, n_levels=n_levels)
+    assert [len(levels) for levels in forest.categories_.values()] == [3, 900]
+    rows = rng.choice(len(X), 300)  # In float32, most of their numbers tie with a threshold.
+    expected = [[leaf_node(tree, row) for tree in trees.trees] for row in X[rows]]
+    assert_array_equal(trees.nodes(X[rows]), expected)
+    assert_array_equal(trees.nodes(binned.take_rows(rows)), expected)

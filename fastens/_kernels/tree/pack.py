@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, reads, writes
 from fastens._kernels.tree.declare import named, pasted, record, records, signed
-from fastens._kernels.tree.predict_vectors import TOP_SPLITS
+from fastens._kernels.tree.predict_vectors import TOP_LEVELS, TOP_SPLITS
 
 TOP_SLOTS = 2 * TOP_SPLITS + 1
 
@@ -20,6 +20,7 @@ HEAD = record(
     root=np.int64,  # Where the tree's nodes start.
     mean_depth=np.int64,  # The steps that every row takes before those that have arrived stop.
     depth=np.int64,
+    top_levels=np.int64,  # The steps that its top saves every row.
 )
 # A top is a tree's first levels, made full, and then their exits. A row goes from slot k to 2k + 1
 # if sign * x >= least, which NaN never is, and otherwise to 2k + 2.
@@ -95,11 +96,11 @@ _SPLITS = named(
 
 @pasted
 def _fill_top(tree: Splits, top: NDArray) -> None:
-    """Fill the slots, of which the first is the root. Both ways from a leaf lead to itself."""
+    """Fill the slots, from the root on. Rows wait at a leaf, and at a categorical split."""
     for k in range(TOP_SPLITS):
         slot, passed, failed = top[k], top[2 * k + 1], top[2 * k + 2]
         link = tree.links[slot.node]
-        if link < 0:
+        if link < 0 or tree.rounded[link] != tree.rounded[link]:
             passed.node = failed.node = slot.node
             continue
         double, single = tree.exact[link], tree.rounded[link]
@@ -142,12 +143,15 @@ def pack(tree: Splits, depths: NDArray, forest: Forest, index: int, root: int) -
     head = forest.heads[index]
     head.root = root
     head.depth = steps = rows = 0
+    head.top_levels = TOP_LEVELS
     if len(forest.tops):
         _fill_top(tree, forest.tops[index])
     for number in range(len(tree.links)):
         link, at, depth = signed(tree.links[number]), root + number, signed(depths[number])
         if link >= 0:
             left, rounded, exact = 2 * link + 1, tree.rounded[link], tree.exact[link]
+            if rounded != rounded:
+                head.top_levels = min(head.top_levels, depth)
             rule = (not tree.missing_left[link]) << (forest.bits - 1) | tree.features[link]
         else:
             left, rounded, exact, rule = number, np.float32(np.inf), np.inf, 0

@@ -3,8 +3,8 @@
 A batch of rows takes each step together, which hides the latency of the loads; taking each row
 several steps at a time was half as fast. Each row of a batch has a lane in the work array.
 
-`sets` holds the levels of categorical splits. Where it is None, the lanes step in vectors, and
-Numba compiles nothing that handles sets. Likewise for `columns`, the room for a transposed batch.
+`sets` holds the levels of categorical splits. Where it is None, Numba compiles nothing that handles
+sets. Likewise for `columns`, the room for a transposed batch.
 """
 
 from numba import boolean, float64, int32, int64, types, uint16, uint32
@@ -21,13 +21,12 @@ from fastens._kernels.tree.predict_vectors import (
     STEP_ROWS,
     TILE,
     TOP_LANES,
-    TOP_LEVELS,
     add_pair,
     copy_tile,
     pass_top,
     step_lanes,
 )
-from fastens._kernels.tree.step import feature_of, goes_right, left_of
+from fastens._kernels.tree.step import left_of
 
 BATCH = 256
 WORK_SHAPE = STEP_ROWS + 3, BATCH + 2 * ROW_LANES
@@ -58,16 +57,8 @@ def _advance(
 ) -> None:
     """Move each of n lanes down by `steps` levels. A lane's row starts at its offset in x."""
     nodes, exact, lefts = forest.nodes[root:], forest.exact[root:], forest.lefts[root:]
-    ats, offsets, bits = work[AT], work[OFFSET], forest.bits
     for _ in range(steps):
-        if sets is None:
-            step_lanes(x, stride, nodes, exact, lefts, bits, work, n)
-        else:
-            for lane in range(n):
-                at, node = signed(ats[lane]), nodes[ats[lane]]
-                value = x[unsigned(signed(offsets[lane]) + feature_of(node, bits) * stride)]
-                right = goes_right(value, x.itemsize == 2, node, at, exact, sets, bits)
-                ats[lane] = left_of(node, at, lefts, bits) + right
+        step_lanes(x, stride, nodes, exact, lefts, sets, forest.bits, work, n)
 
 
 @pasted
@@ -179,18 +170,18 @@ def _add_leaves(
     """
     (row_stride, stride), (first_tree, stop_tree), width = strides, trees, X.shape[1]
     for start in range(0, len(out), BATCH):
-        batch, n_rows, depth = x[start * row_stride :], min(BATCH, len(out) - start), 0
+        batch, n_rows, has_top = x[start * row_stride :], min(BATCH, len(out) - start), False
         if columns is not None and len(columns):
             _transpose(X[start : start + n_rows], columns)
-            batch, depth = x[0:], TOP_LEVELS
+            batch, has_top = x[0:], True
         elif stride == 1 and width < _FEATURES_A_TREE * (stop_tree - first_tree):
             _fetch(batch, n_rows * width, work)
         for tree in range(first_tree, stop_tree):
             head = forest.heads[tree]
             n = n_open = _choose_rows(wanted, tree, start, n_rows, row_stride, work)
-            if columns is not None and depth:
+            if columns is not None and has_top:
                 _pass_top(columns, forest.tops[tree], work[AT], n)
-            steps, leaves = head.mean_depth - depth, work[AT]
+            steps, leaves = head.mean_depth - head.top_levels * has_top, work[AT]
             while n_open:
                 _advance(batch, stride, forest, sets, head.root, work, n_open, steps)
                 if head.mean_depth == head.depth:
@@ -213,7 +204,7 @@ def _signature(value: types.Type, sets: types.Type, columns: types.Type) -> tupl
 _OUT = writes(float64, 2)
 add_leaves = for_each_float(_add_leaves, lambda real: _signature(real, types.none, writes(real, 2)))
 add_leaves_with_sets = for_each_float(
-    _add_leaves, lambda real: _signature(real, reads(int32), types.none)
+    _add_leaves, lambda real: _signature(real, reads(int32), writes(real, 2))
 )
 add_leaves_from_codes = {
     has_sets: kernel(*_signature(uint16, sets, types.none), _nrt=False)(_add_leaves)

@@ -40,7 +40,7 @@ def _predict_rows(
         for tree in range(n_open):
             ats[tree] = roots[tree]
         for _ in range(n_steps):
-            step_lanes(X[i], signed(1), nodes, exact, lefts, bits, work, n_open)
+            step_lanes(X[i], signed(1), nodes, exact, lefts, None, bits, work, n_open)
             for tree in range(n_open):
                 ats[tree] += roots[tree]
         for tree in range(n_open):

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.tree.declare import compiled_as, inlined
+from fastens._kernels.tree.declare import compiled_as, inlined, signed
 from fastens._kernels.tree.lanes import F32, F64, I32, I64, Lanes
-from fastens._kernels.tree.step import feature_of, goes_right, left_of
+from fastens._kernels.tree.step import feature_of, goes_right, is_listed, left_of
 
 ROW_LANES = 8
 TILE = 8
@@ -17,9 +18,13 @@ TOP_LANES = 32  # More would gain a tenth with AVX-512, and lose as much with 12
 TOP_LEVELS = 3  # A fourth gains little on deep trees, and slows shallow ones by a third.
 TOP_SPLITS = 2**TOP_LEVELS - 1
 # The rows of `work` that a step uses. For each lane: the node that it is at, its row's offset in x,
-# the two halves of that node, and the place in x of the value that the node tests.
-AT, OFFSET, LOW_HALF, HIGH_HALF, PLACE = range(5)
-STEP_ROWS = PLACE + 1
+# the two halves of that node, and the place in x of the value that the node tests. The last row
+# lists the lanes that are at a categorical split.
+AT, OFFSET, LOW_HALF, HIGH_HALF, PLACE, AT_A_SET = range(6)
+STEP_ROWS = AT_A_SET + 1
+
+# Thresholds, as the bits that the high half of a node holds.
+_INFINITY, _MINUS_INFINITY, _ONE_HALF = 0x7F800000, 0xFF800000, 0x3F000000
 
 
 def _emit_copy_tile(_: Any, X: Any, columns: Any, row: Any, feature: Any, c_order: Any) -> Any:
@@ -167,11 +172,12 @@ def _emit_step_down(
         def go_right(where: Any) -> None:
             lanes.store(work, row(AT), builder.add(child, builder.zext(where, at.type)))
 
-        go_right(builder.fcmp_ordered(">", rounded, threshold))
-        ties = lanes.mask(builder.fcmp_ordered("==", rounded, threshold))
-        with builder.if_then(cgutils.is_true(builder, ties), likely=False):
+        above, ties = (builder.fcmp_ordered(test, rounded, threshold) for test in (">", "=="))
+        go_right(above)
+        with builder.if_then(cgutils.is_true(builder, lanes.mask(ties)), likely=False):
             precise = builder.fpext(value, lanes.of(F64))
-            go_right(builder.fcmp_ordered(">", precise, lanes.gather(exact, at)))
+            beyond = builder.fcmp_ordered(">", precise, lanes.gather(exact, at))
+            go_right(builder.select(ties, beyond, above))
         with builder.if_then(cgutils.is_true(builder, lefts.nitems), likely=False):
             side = lanes.load(work, row(AT))
             lanes.store(work, row(AT), builder.add(side, lanes.gather(lefts, at)))
@@ -192,19 +198,37 @@ def step_down(
 
 
 @inlined
+def _look_up_levels(x: NDArray, exact: NDArray, sets: NDArray, work: NDArray, n: int) -> None:
+    """Give each lane at a categorical split a threshold that sends its level the right way."""
+    thresholds, lanes, n_lanes = work[HIGH_HALF], work[AT_A_SET], unsigned(0)
+    for lane in range(n):
+        lanes[n_lanes] = lane
+        n_lanes += unsigned(np.isnan(np.uint32(thresholds[lane]).view(np.float32)))
+    coded = x.itemsize == 2
+    below_all = _ONE_HALF if coded else _MINUS_INFINITY  # Code 0 is missing, and must not pass it.
+    for k in range(n_lanes):
+        lane = lanes[k]
+        left = is_listed(sets, signed(exact[work[AT, lane]]), x[work[PLACE, lane]], coded)
+        thresholds[lane] = below_all + left * (_INFINITY - below_all)
+
+
+@inlined
 def step_lanes(
     x: NDArray,
     stride: int,
     nodes: NDArray,
     exact: NDArray,
     lefts: NDArray,
+    sets: NDArray | None,
     bits: int,
     work: NDArray,
     n: int,
 ) -> None:
-    """Move n lanes down a level. In two short loops, the CPU overlaps more of their loads."""
+    """Move n lanes down a level. In short loops, the CPU overlaps more of their loads."""
     for lane in range(0, n, ROW_LANES):
         read_nodes(nodes, work, lane, np.int32(bits), np.int32(stride))
+    if sets is not None:
+        _look_up_levels(x, exact, sets, work, n)
     for lane in range(0, n, ROW_LANES):
         step_down(x, exact, lefts, work, lane, np.int32(bits))
 

@@ -10,15 +10,17 @@ from fastens._kernels.tree.declare import inlined, signed
 
 
 @inlined
-def _is_listed(sets: NDArray, start: int, level: int) -> bool:
-    """Whether a split's set holds this level.
+def is_listed(sets: NDArray, start: int, value: float, coded: bool) -> bool:
+    """Whether a split's set holds the level that has this value, or this code if `coded`.
 
     A set is a count and then that many 32-bit masks, or minus a count and that many sorted levels.
     """
-    size = signed(sets[unsigned(start)])
+    number = np.float64(value) if value > -1 else -1.0
+    level, size = signed(min(number, 2.0**20)) - coded, signed(sets[unsigned(start)])
     if size >= 0:
-        word = level >> 5
-        return 0 <= word < size and (sets[unsigned(start + 1 + word)] >> (level & 31)) & 1 == 1
+        inside = ((level >> 5) - size & ~level) >> 63  # All ones or 0, without a branch.
+        masks = signed(sets[unsigned(start + ((level >> 5) + 1 & inside))])
+        return (masks & inside) >> (level & 31) & 1 == 1
     at, n_left = start + 1, -size
     while n_left > 1:
         half = n_left >> 1
@@ -53,7 +55,6 @@ def goes_right(
         if threshold == threshold:
             right = value > exact[unsigned(at)]
         else:
-            level = signed(min(max(np.float64(value), -1.0), 2.0**20)) - coded
-            right = not _is_listed(sets, signed(exact[unsigned(at)]), level)
+            right = not is_listed(sets, signed(exact[unsigned(at)]), value, coded)
     missing_right = (node >> unsigned(bits - 1)) & unsigned(1) != 0
     return (missing & missing_right) | (right & (not missing))

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fastens._data.categories import (
+    Categories,
     chosen_columns,
     column_label,
     find_categories,
@@ -64,13 +65,16 @@ def dense(X: Any) -> NDArray[Any]:
 
 def _plain_values(estimator: Any, X: Any, reset: bool, setting: Any) -> NDArray[Any] | None:
     """The values of an X that plainly fits. The full checks take longer than a small tree."""
-    recorded = vars(estimator)
-    if "categories_" in recorded or (reset and not (setting is None or is_from_dtype(setting))):
+    names, categories = map(vars(estimator).get, ("feature_names_in_", "categories_"))
+    if reset and not (setting is None or is_from_dtype(setting)):
         return None
-    names = recorded.get("feature_names_in_")
+    if names is None and categories is not None:
+        return None
     if names is not None:
         if reset or not isinstance(X, pd.DataFrame) or X.columns.tolist() != names.tolist():
             return None
+        if categories is not None:
+            return _one_row(X, categories, names.tolist()) if len(X) == 1 else None
         if any(dtype.kind not in "biuf" for dtype in set(X.dtypes.tolist())):
             return None
         X = X.to_numpy()
@@ -79,6 +83,14 @@ def _plain_values(estimator: Any, X: Any, reset: bool, setting: Any) -> NDArray[
     if reset:
         estimator.n_features_in_, estimator._column_labels = X.shape[1], None
     return X if X.shape[1] == estimator.n_features_in_ else None
+
+
+def _one_row(X: pd.DataFrame, categories: Categories, names: list[Any]) -> NDArray[Any] | None:
+    """One row is read fastest as objects. In more, a gap could make large integers into floats."""
+    others = (dtype for position, dtype in enumerate(X.dtypes) if position not in categories)
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in others):
+        return None
+    return np.asarray(with_levels(X.to_numpy(object), categories, names), np.float64)
 
 
 def _with_levels(estimator: Any, X: Any, reset: bool, setting: Any) -> Any:

@@ -19,6 +19,7 @@ from fastens._kernels.tree.predict_vectors import ROW_LANES, STEP_ROWS
 from fastens._threads.pool import raise_if_cancelled
 from fastens.tree.bins import Binned, Bins
 from fastens.tree.features import dense
+from fastens.tree.level_sets import join_sets
 from fastens.tree.structure import Tree
 
 _EVERY_ROW = np.empty((0, 0), bool)
@@ -62,7 +63,7 @@ class PackedTrees:
         self.can_predict_few = sum(sizes) <= _LINKS  # That numbers all the nodes in 32 bits.
         self._roots = np.array([0, *accumulate(sizes[:-1])])
         self._payouts, entries = _join_payouts(payouts, width)
-        self._sets, set_starts = _join_sets(trees)
+        self._sets, set_starts = join_sets(trees)
         self._forest = _empty_forest(sizes, (self._n_features - 1).bit_length() + 1, bins is None)
         for index, tree in enumerate(trees):
             links, depths = tree.checked_links()
@@ -213,26 +214,3 @@ def _join_payouts(payouts: Sequence[Payout], width: int) -> tuple[Payouts, list[
         columns=columns.astype(np.uint32), amounts=amounts, rows=kernel_array(rows, float)
     )
     return joined, np.split(entries, stops[:-1])
-
-
-def _join_sets(trees: Sequence[Tree]) -> tuple[NDArray[np.int32], list[NDArray[np.int64]]]:
-    """The sets of all categorical splits, as `step.py` reads them, and where each tree's start."""
-    counts = np.concatenate([tree.level_counts for tree in trees], dtype=np.int64)
-    levels = np.concatenate([tree.levels for tree in trees], dtype=np.int64)
-    if not len(counts):
-        return np.empty(0, np.int32), [counts] * len(trees)
-    if counts.min() < 0 or counts.sum() != len(levels) or (levels >> 16).any():
-        raise ValueError("a tree's levels are inconsistent")
-    owners = np.arange(len(counts)).repeat(counts)
-    n_masks = np.zeros(len(counts), np.int64)
-    np.maximum.at(n_masks, owners, (levels >> 5) + 1)
-    masked = n_masks <= 4 * counts + 8  # Masks are faster, but a few of many levels need many.
-    sizes = np.where(masked, n_masks, counts)
-    starts = np.cumsum(sizes + 1) - sizes - 1
-    sets = np.zeros(starts[-1] + sizes[-1] + 1, np.int64)
-    sets[starts] = np.where(masked, sizes, -sizes)
-    places = np.arange(len(levels)) - (np.cumsum(counts) - counts)[owners]
-    places = starts[owners] + 1 + np.where(masked[owners], levels >> 5, places)
-    np.bitwise_or.at(sets, places, np.where(masked[owners], 1 << (levels & 31), levels))
-    stops = list(accumulate(len(tree.level_counts) for tree in trees))
-    return sets.astype(np.int32), np.split(starts, stops[:-1])

@@ -17,6 +17,7 @@ from fastens._kernels.tree.shap_walk import Frames, Route, add_shap_values, fram
 from fastens._threads.pool import raise_if_cancelled, thread_count
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.features import dense
+from fastens.tree.level_sets import join_sets
 
 _BLOCK_ROWS = 64  # The busiest frames then stay in the first-level cache.
 _FRAMES_BYTES = 2**25  # Trees so deep that their frames pass this get the narrowest block.
@@ -95,11 +96,10 @@ def _route(
         *(features, thresholds, np.concatenate([tree.missing_left for tree in trees])),
         *(np.concatenate([tree.node_sums(tree.weights) for tree in trees]), n_features, steps),
     )
-    level_starts = np.zeros(len(steps) + 1, np.int64)
-    level_starts[1:][np.isnan(thresholds)] = np.concatenate([tree.level_counts for tree in trees])
-    levels = np.concatenate([tree.levels for tree in trees]).astype(np.int32)
+    (sets, starts), set_starts = join_sets(trees), np.zeros(len(steps), np.int64)
+    set_starts[np.isnan(thresholds)] = np.concatenate(starts)
     rules = _rules(np.flatnonzero(np.bincount(steps["n_distinct"])))
-    return Route(steps, kernel_array(values, np.float64), level_starts.cumsum(), levels, *rules)
+    return Route(steps, kernel_array(values, np.float64), set_starts, sets, *rules)
 
 
 def _rules(counts: NDArray[np.intp]) -> tuple[NDArray[Any], ...]:

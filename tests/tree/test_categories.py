@@ -48,6 +48,8 @@ def test_levels_are_matched_by_value_in_every_container(convert):
     assert_array_equal(forest().fit(given, Y).predict(FRAME), plain.predict(FRAME))
     assert_array_equal(plain.predict(given), plain.predict(FRAME))
     assert_array_equal(plain.predict(convert(FRAME[5:7])), plain.predict(FRAME)[5:7])
+    for row in 16, 17:  # The second has a gap.
+        assert plain.predict(convert(FRAME[row : row + 1])) == plain.predict(FRAME)[row]
 
 
 def test_partitions_whose_levels_differ_give_the_same_forest():
@@ -139,10 +141,22 @@ def test_a_warm_start_keeps_the_levels_that_its_trees_know():
     assert_allclose(model.predict(FRAME[early]), before)
 
 
-def test_bad_input_names_the_column(monkeypatch):
+def test_one_row_is_read_as_many_are():
+    ids, days = 2**60 + LEVELS, pd.date_range("2024", periods=8, tz="UTC")[LEVELS]
+    for sector in ids, days, pd.cut(LEVELS, 8), LEVELS.astype(np.float32) / 3:
+        X = pd.DataFrame({"sector": pd.Categorical(sector), "flag": Y > 0, "x": FRAME["x"]})
+        model = forest().fit(X.astype({"x": np.float32}), Y)
+        alone = [model.predict(X[row : row + 1]).item() for row in range(20)]
+        assert_array_equal(alone, model.predict(X[:20]))
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1, 2)])
+def test_bad_input_names_the_column(monkeypatch, rows):
     model, numbers = forest().fit(FRAME, Y), FRAME.assign(sector=LEVELS)
     with pytest.raises(ValueError, match="column 'sector' holds numbers"):
-        model.predict(numbers)
+        model.predict(numbers[rows])
+    with pytest.raises(ValueError, match=r"column 'x' .* fitted as a number"):
+        model.predict(FRAME[rows].astype({"x": str}))
     with pytest.raises(ValueError, match="column 'sector' is categorical"):
         model.to_sklearn()
     for X in FRAME, numbers.astype({"sector": "category"}), numbers.astype({"sector": str}):

@@ -13,6 +13,7 @@ X = RNG.normal(size=(5000, 4))
 Y = X[:, 0] + np.sin(2 * X[:, 2]) + RNG.normal(size=5000)
 HOLED = np.select([(Y[:, None] > 2) & (X > 0), X < -2, X > 2], [np.nan, -np.inf, np.inf], X)
 FRAME = pd.DataFrame({"x": X[:, 0], "kind": (3 * X[:, 2]).round().astype(str), "none": 1.0})
+MANY_LEVELS = pd.DataFrame({"x": X[:, 2], "kind": pd.qcut(X[:, 0], 250, labels=False).astype(str)})
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,7 @@ FRAME = pd.DataFrame({"x": X[:, 0], "kind": (3 * X[:, 2]).round().astype(str), "
         (GradientBoostingRegressor(30), HOLED.astype(np.float32), Y),
         (GradientBoostingRegressor(30), sparse.csr_array(X * (X > 0)), Y),
         (GradientBoostingRegressor(30), FRAME.mask(HOLED[:, :3] > 1), Y),
+        (GradientBoostingRegressor(30, min_samples_leaf=1), MANY_LEVELS, Y),
         (GradientBoostingClassifier(10), HOLED, np.digitize(Y, [-1, 1])),
         (RandomForestRegressor(20, max_depth=3, random_state=0), HOLED, Y),
     ],

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.gradient.state import N_CODES
 from fastens._kernels.tree.declare import inlined, routine, signed
-from fastens._kernels.tree.lanes import Lanes
+from fastens._kernels.tree.lanes import I32, Lanes
 
 WORD = 64  # Rows. Stripes start at multiples of it.
 WORDS_A_PASS = 128
@@ -34,6 +35,29 @@ def _bits_above(_: Any, column: Any, start: Any, turn: Any, threshold: Any) -> A
         return lanes.mask(builder.icmp_unsigned(">", builder.sub(codes, turns), thresholds))
 
     return types.int64(column, types.int64, types.uint8, types.uint8), generate
+
+
+@intrinsic
+def _bits_unlisted(_: Any, column: Any, start: Any, split: Any) -> Any:
+    """A bit for each code of a word from `start` on, set unless it is among the split's levels."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = Lanes(context, builder, WORD)
+        codes = lanes.load(lanes.arrays([column], arguments)[0], arguments[1])
+        field = cgutils.get_record_member(builder, arguments[2], split.offset("levels"), I32)
+        places = (builder.gep(field, [I32(k)]) for k in range(N_CODES // 32))
+        masks = [lanes.repeat(builder.load(place, align=1)) for place in places]
+
+        def has(values: Any, bit: Any) -> Any:
+            return builder.icmp_unsigned("!=", builder.and_(values, bit), values.type(None))
+
+        for bit in 32, 64, 128:  # A code's high bits choose its mask, which spares a load a lane.
+            upper, pairs = has(codes, lanes.repeat(_BYTE(bit))), range(0, len(masks), 2)
+            masks = [builder.select(upper, masks[k + 1], masks[k]) for k in pairs]
+        shifts = builder.and_(builder.zext(codes, lanes.of(I32)), lanes.repeat(I32(31)))
+        return builder.not_(lanes.mask(has(builder.lshr(masks[0], shifts), lanes.repeat(I32(1)))))
+
+    return types.int64(column, types.int64, split), generate
 
 
 @intrinsic
@@ -97,10 +121,14 @@ def divide_bits(
     split: np.record, column: NDArray, lefts: NDArray, left: NDArray, right: NDArray
 ) -> int:
     """Move the bits of the rows that go right from `left` to `right`, and return how many."""
-    turn, threshold = as_comparison(split)
-    n_right, n_whole = 0, 0 if split.categorical else len(column) // WORD
+    (turn, threshold), categorical = as_comparison(split), split.categorical
+    n_right, n_whole = 0, len(column) // WORD
     for k in range(n_whole):
-        right[k] = word = left[k] & _bits_above(column, k * WORD, turn, threshold)
+        if categorical:
+            word = _bits_unlisted(column, k * WORD, split)
+        else:
+            word = _bits_above(column, k * WORD, turn, threshold)
+        right[k] = word = left[k] & word
         left[k] ^= word
         n_right += _count_ones(word)
     for k in range(n_whole, -(-len(column) // WORD)):
@@ -112,6 +140,26 @@ def divide_bits(
         left[k], right[k] = left[k] ^ word, word
         n_right += _count_ones(word)
     return n_right
+
+
+@routine
+def divide_marks(split: np.record, column: NDArray, leaves: NDArray, new: int) -> None:
+    """Give `new`, the highest leaf number yet, to the rows of the split's leaf that go right."""
+    parent = np.uint8(split.leaf)
+    if split.categorical:
+        n_done = len(leaves) // WORD * WORD
+        for start in range(0, n_done, WORD):
+            elsewhere = _bits_above(leaves, start, parent, np.uint8(0))
+            moving = _bits_unlisted(column, start, split) & ~elsewhere
+            _add_where(leaves, start, moving, np.uint8(new - parent))
+        for i in range(n_done, len(leaves)):
+            moves = (leaves[i] == parent) & (not goes_left(split, column[i]))
+            leaves[i] = max(leaves[i], np.uint8(new * moves))
+    else:
+        turn, threshold = as_comparison(split)
+        for i in range(len(leaves)):
+            moves = (leaves[i] == parent) & (np.uint8(column[i] - turn) > threshold)
+            leaves[i] = max(leaves[i], np.uint8(new * moves))
 
 
 @routine

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
-from fastens._kernels.gradient.division import as_comparison, goes_left, list_sides
+from fastens._kernels.gradient.division import divide_marks, goes_left
 from fastens._kernels.gradient.state import (
     COUNT,
     CURVATURE,
@@ -38,26 +38,12 @@ def find_leaves(
                 link = links[2 * link + 2 - goes_left(split, codes[split.feature, start + i])]
             out[i] = ~link
         return
-    leaves, lefts = room[:n], room[LOCATED_ROWS:]
+    leaves = room[:n]
     for i in range(n):
         leaves[i] = 0
     for number in range(trees.n_splits[tree]):
         split = splits[number]
-        column, parent, new = (
-            codes[split.feature, start:],
-            np.uint8(split.leaf),
-            np.uint8(number + 1),
-        )
-        if split.categorical:
-            list_sides(split, lefts)
-            for i in range(n):
-                moves = (leaves[i] == parent) & (lefts[column[i]] == 0)
-                leaves[i] = max(leaves[i], np.uint8(new * moves))
-        else:
-            turn, threshold = as_comparison(split)
-            for i in range(n):
-                moves = (leaves[i] == parent) & (np.uint8(column[i] - turn) > threshold)
-                leaves[i] = max(leaves[i], np.uint8(new * moves))
+        divide_marks(split, codes[split.feature, start:], leaves, np.uint8(number + 1))
     for i in range(n):
         out[i] = leaves[i]
 

@@ -33,6 +33,7 @@ from fastens._kernels.tree.row_vectors import (
     where_at_most,
 )
 from fastens._kernels.tree.shap_plan import STEP
+from fastens._kernels.tree.step import is_listed
 
 
 class Route(NamedTuple):
@@ -40,8 +41,8 @@ class Route(NamedTuple):
 
     steps: NDArray
     values: NDArray  # Leaves x columns.
-    level_starts: NDArray  # Where each split's sorted levels start, and a last end.
-    levels: NDArray
+    set_starts: NDArray  # Where each categorical split's levels start in `sets`.
+    sets: NDArray
     rule_starts: NDArray  # By `n_distinct`: where its points start, and where they stop.
     points: NDArray
     point_weights: NDArray
@@ -69,14 +70,10 @@ def frame_size(n_rows: int, n_points: int, n_columns: int) -> int:
 @inlined
 def _mark_listed(route: Route, step: Any, X: NDArray, at: int, cells: NDArray, to: int) -> None:
     """For one vector of rows, write 0 for a level that goes left and 1 for others. NaN stays."""
-    first, stop = route.level_starts[step.split], route.level_starts[step.split + 1]
+    start = route.set_starts[step.split]
     for row in range(ROWS):
-        level, low, n_left = np.trunc(X[unsigned(at + row)]), first, stop - first
-        while n_left > 1:
-            half = n_left >> 1
-            low += half * (route.levels[unsigned(low + half)] <= level)
-            n_left -= half
-        listed = n_left == 1 and route.levels[unsigned(low)] == level
+        level = X[unsigned(at + row)]
+        listed = is_listed(route.sets, start, level, np.bool_(False))
         cells[unsigned(to + row)] = level if level != level else 1.0 - listed
 
 
@@ -150,8 +147,8 @@ def _leave(route: Route, step: Any, frames: Frames, n_points: int, out: NDArray)
         Route,
         steps=records(STEP),
         values=writes(float64, 2),
-        level_starts=writes(int64),
-        levels=writes(int32),
+        set_starts=writes(int64),
+        sets=writes(int32),
         rule_starts=writes(int64, 2),
         points=writes(float64),
         point_weights=writes(float64),

@@ -215,6 +215,35 @@ def test_categories_are_split_into_sets(n_levels):
     assert np.abs(errors[level < 12]).mean() < 0.05
 
 
+@pytest.mark.parametrize("settings", [{}, {"max_features": 1, "max_samples": 0.8}, {"cv": 2}])
+def test_every_level_of_a_large_category_is_learned(settings):
+    rng = np.random.default_rng(0)
+    level, x = rng.permutation(36_000) % 600, rng.normal(size=36_000)
+    frame = pd.DataFrame({"name": pd.Categorical(np.where(level == 3, None, level)), "x": x})
+    effects = rng.choice([-1.0, 1.0], 600)
+    model = GradientBoostingRegressor(30, learning_rate=0.5, monotonic_cst={"x": 1}, **settings)
+    predicted = model.fit(frame, effects[level] + x / 4).predict(frame.assign(x=0.0))
+    np.testing.assert_allclose(predicted, effects[level], atol=0.3)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e9, None])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_noise_column_of_many_levels_costs_little_on_new_rows(scale, weighted):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=20_000), rng.lognormal(size=20_000) if weighted else None
+    frame = pd.DataFrame({"x": x, "name": pd.Categorical(rng.integers(400, size=len(x)))})
+    y = x / 2 + rng.normal(size=len(x))
+    model = GradientBoostingRegressor(20) if scale else GradientBoostingClassifier(20)
+    y, new = y * scale if scale else y > 0, frame.assign(name=frame["name"].array[::-1])
+
+    def error(columns):
+        model.fit(frame[columns], y, weights)
+        X = new[columns]
+        return np.mean(((model.predict(X) if scale else model.predict_proba(X)[:, 1]) - y) ** 2)
+
+    assert error(["x", "name"]) < 1.02 * error(["x"])
+
+
 def test_missing_and_infinite_values_are_predicted_as_they_were_fitted():
     holed = np.select([Y[:, None] > 1, X < -1.5, X > 1.5], [np.nan, -np.inf, np.inf], X)
     model = GradientBoostingRegressor(20).fit(holed, Y)

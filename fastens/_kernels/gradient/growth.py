@@ -131,7 +131,7 @@ def grow(state: State, directions: NDArray) -> None:
     """Only the smaller child's rows are summed. The larger's histogram is what they leave over."""
     rules, step, trees, growth = state.rules, state.step, state.trees, state.growth
     scale = state.units.pull_scale
-    set_units(rules, state.units, state.bag.sums, step.output)
+    set_units(rules, state.units, state.bag.sums, step.output, step.bag_stop - step.bag_start)
     if state.units.pull_scale != scale or step.number % CARRIED_ROUNDS == 0 or not rules.carries:
         step.n_carried = 0
     _plant(state.tables, growth, state.bag.stripes[1])

@@ -13,6 +13,7 @@ from fastens._kernels.gradient.state import (
     POISSON,
     PULL,
     PULL_SIZE,
+    PULL_SQUARES,
     QUANTILE,
     SQUARED,
     TOP_CURVATURE,
@@ -140,15 +141,17 @@ def weighted_sum(values: NDArray, weights: NDArray) -> tuple[float, float]:
 @_summing
 def add_sizes(pulls: NDArray, curvatures: NDArray, sums: NDArray) -> None:
     """Add to `sums` what decides the units of a block's pulls and curvatures."""
-    pull = size = curvature = 0.0
+    pull = size = squares = curvature = 0.0
     top = 0  # Positive floats are ordered as their bits are, and that maximum vectorises.
     for i in range(len(pulls)):
         pull += pulls[i]
         size += abs(pulls[i])
+        squares += pulls[i] * pulls[i]
     for i in range(len(curvatures)):
         curvature += curvatures[i]
         top = max(top, signed(np.float64(curvatures[i]).view(np.int64)))
     sums[PULL] += pull
     sums[PULL_SIZE] += size
+    sums[PULL_SQUARES] += squares
     sums[CURVATURE] += curvature
     sums[TOP_CURVATURE] = max(sums[TOP_CURVATURE], np.int64(top).view(np.float64))

@@ -11,6 +11,7 @@ from fastens._kernels.gradient.state import (
     POISSON,
     PULL,
     PULL_SIZE,
+    PULL_SQUARES,
     SQUARED,
     TOP_CURVATURE,
     VALUE,
@@ -31,16 +32,18 @@ def _scale_for(room: float, total: float) -> float:
 
 
 @routine
-def set_units(rules: np.record, units: np.record, sums: NDArray, output: int) -> None:
-    pull = size = curvature = top = 0.0
+def set_units(rules: np.record, units: np.record, sums: NDArray, output: int, n_rows: int) -> None:
+    pull = size = squares = curvature = top = 0.0
     for stripe in range(len(sums)):
         own = sums[stripe, output]
-        pull, size = pull + own[PULL], size + own[PULL_SIZE]
+        pull, size, squares = pull + own[PULL], size + own[PULL_SIZE], squares + own[PULL_SQUARES]
         curvature, top = curvature + own[CURVATURE], max(top, own[TOP_CURVATURE])
     units.pull_scale = _scale_for(units.pull_room, (size + abs(pull)) / 2)
     units.curvature_scale = _scale_for(units.curvature_room, curvature)
     per_unit = units.curvature_scale * units.quantum if units.quantum else 1.0
     units.l2 = min(rules.l2 * per_unit, 1e100)
+    chance = squares * units.pull_scale * units.pull_scale / ((curvature or n_rows) * per_unit)
+    units.chance_gain = chance if chance < math.inf else 0.0
     units.min_curvature = min(rules.min_curvature * per_unit, _UNREACHED)
     units.surely_enough = min(rules.min_leaf * (top * per_unit + units.quantum + 2), _UNREACHED)
 

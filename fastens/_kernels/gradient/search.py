@@ -16,6 +16,7 @@ from fastens._kernels.tree.declare import inlined, pasted, routine, signed
 _TWO_52 = 2.0**52  # A smaller whole number, put in its lowest bits, adds to it.
 _TWO_52_BITS = int(np.float64(_TWO_52).view(np.int64))
 _REORDERED, _LEVELS, _RANKS = range(3)  # The tables of a task's scratch cells.
+_FREE_LEVELS = 16  # So many gain about as much by chance as the best cut of some numbers does.
 _LEAP = 8  # Cells. Those at a feature's extremes hold few rows.
 
 _fused = subroutine(_nrt=False, forceinline=True, fastmath={"contract"})
@@ -124,6 +125,8 @@ def _best_cut(
     `cells` holds `base`, n, and the fewest cells that may go left.
     """
     base, n, fewest = cells
+    # Levels are ordered by their means, so many of them gain much by chance alone.
+    toll = feature.categorical * max(n - _FREE_LEVELS, 0) * rules.level_toll * units.chance_gain
     last, forward = base + n - 1, np.int64(1)
     start = (
         base - 1 + max(_fewest_cells(units, rules.min_leaf, running, base - 1, forward, n), fewest)
@@ -139,7 +142,8 @@ def _best_cut(
         total, both = running[0, last], (running[0, last] & units.curvature_mask) + units.l2
         value = (total >> units.pull_shift) / both
         lost = both * (min(max(value, node.lowest), node.highest) - value) ** 2
-        cut = _likeliest_cut(units, running[0], start, stop - start, total, offer.gain - lost)
+        needed = offer.gain + toll - lost
+        cut = _likeliest_cut(units, running[0], start, stop - start, total, needed)
         if cut < 0:
             return -1
         if not feature.direction and node.highest == np.inf and node.lowest == -np.inf:
@@ -147,6 +151,7 @@ def _best_cut(
     best = -1
     for cut in range(start, stop):
         gain, middle = _judge(units, node, feature.direction, running, cut, last)
+        gain -= toll
         if gain > offer.gain or (gain == offer.gain and feature.index < offer.feature):
             best, offer.gain, offer.middle, offer.feature = cut, gain, middle, feature.index
     if best >= 0:

@@ -29,7 +29,7 @@ CARRIED_ROUNDS = 16  # Each adds a rounding error to the pulls, so then they are
 PULL, CURVATURE, WEIGHT, COUNT = range(4)
 VALUE = PULL
 # The columns of `Bag.sums`, which follow PULL, CURVATURE and WEIGHT.
-PULL_SIZE, TOP_CURVATURE, LOSS = range(3, 6)
+PULL_SIZE, TOP_CURVATURE, LOSS, PULL_SQUARES = range(3, 7)
 
 
 RULES = record(
@@ -47,6 +47,7 @@ RULES = record(
     min_leaf=int,
     min_curvature=float,
     min_level_rows=int,
+    level_toll=float,  # What each of many levels takes from a gain, in units of `chance_gain`.
     split_features=int,
     random_thresholds=bool,
     monotone=bool,
@@ -78,6 +79,7 @@ UNITS = record(
     count_mask=int,
     l2=float,
     min_curvature=int,
+    chance_gain=float,  # What one cut at random gains on average, where the pulls are noise.
     surely_enough=int,  # A curvature that fewer than `min_leaf` rows cannot have.
 )
 

@@ -17,16 +17,29 @@ from fastens.boosting.losses import Floats
 from fastens.tree.bins import MAX_BINS, Bins, encode_in_chunks, find_bins, sample_positions
 from fastens.tree.features import dense
 
+_MOST_COLUMNS = 32  # Of one category.
+_COMMON_ROWS = 20  # A level with fewer is not worth a place in a further column.
 _SAMPLE_ROWS = 2**16  # 256 rows a bin. Sorting more costs time and moves no edge far.
 
 
 @dataclass(frozen=True, eq=False)
 class Codebook:
-    """How values become bytes. Past 254 levels, a category's rarest ones share the last byte."""
+    """How values become bytes. Each feature has a column of them, and further columns follow.
+
+    Those are for categories with more levels than a byte holds. Each of their columns tells 254
+    levels apart, the commonest first, and gives its last byte to all the others.
+    """
 
     bins: Bins
-    level_starts: NDArray[np.int64]  # Where each feature's levels lie in `level_codes`.
+    features: NDArray[np.int32]  # Of each column.
+    level_starts: NDArray[np.int64]  # Where each column's levels lie in `level_codes`.
     level_codes: NDArray[np.uint8]
+
+    def columns_for(self, n_features: int | None) -> int:
+        """As large a share of the columns as this is of the features. None is all of them."""
+        if n_features is None:
+            return len(self.features)
+        return -(-n_features * len(self.features) // len(self.bins.edges))
 
     def encode(self, X: Any, n_jobs: int | None = 1) -> "Coded":
         """The codes of a checked X. Partitions are encoded where they lie, so only codes travel."""
@@ -36,17 +49,24 @@ class Codebook:
             raise ValueError(
                 f"X has {X.shape[1]} features, but the bins have {len(self.bins.edges)}"
             )
-        codes, edges = np.empty(X.shape[::-1], np.uint8), self.bins.edges.take(SEARCH_ORDER, axis=1)
-        tables = edges, kernel_array(self.level_starts, np.int64), self.level_codes
-        encode_in_chunks(encode_bytes[X.dtype], X, tables, codes, n_jobs)
+        codes, edges = np.empty((len(self.features), X.shape[0]), np.uint8), self.bins.edges
+        edges, starts = edges.take(SEARCH_ORDER, axis=1), kernel_array(self.level_starts, np.int64)
+
+        def fill(values: Any, first: int) -> None:
+            tables = edges, starts[first:], self.level_codes
+            encode_in_chunks(encode_bytes[X.dtype], values, tables, codes[first:], n_jobs)
+
+        fill(X, 0)
+        for column, feature in enumerate(self.features[len(edges) :], len(edges)):
+            fill(X[:, feature : feature + 1], column)
         return Coded(codes, self)
 
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """A matrix of bytes, stored feature by feature. Code 0 is missing."""
+    """A matrix of bytes, stored column by column. Code 0 is missing."""
 
-    codes: NDArray[np.uint8]  # (features, rows)
+    codes: NDArray[np.uint8]  # (columns, rows)
     book: Codebook
 
     @property
@@ -72,14 +92,24 @@ def code_features(
 ) -> Coded:
     """The codes of a checked X, in a codebook that ignores rows of zero weight."""
     bins = find_bins(X, weights, max_bins, n_jobs, n_levels, _SAMPLE_ROWS)
-    starts = np.r_[0, bins.n_levels.cumsum()]
-    codes = np.arange(1, starts[-1] + 1) - starts[:-1].repeat(bins.n_levels)
+    features = list(range(X.shape[1]))
+    tables = [np.arange(1, n + 1) for n in bins.n_levels.tolist()]
     for feature in np.flatnonzero(bins.n_levels > MAX_BINS).tolist():
         levels = _column(X, feature, sample_positions(X.shape[0], weights))
-        own = codes[starts[feature] : starts[feature + 1]]
-        counts = np.bincount(levels[levels >= 0].astype(np.intp), minlength=len(own))
-        own[np.argsort(-counts, kind="stable")] = np.minimum(np.arange(len(own)) + 1, MAX_BINS)
-    return Codebook(bins, starts, codes.astype(np.uint8)).encode(X, n_jobs)
+        counts = np.bincount(levels[levels >= 0].astype(np.intp), minlength=len(tables[feature]))
+        tables[feature], *further = _spread_over_columns(counts)
+        features += [feature] * len(further)
+        tables += further
+    starts, codes = np.cumsum([0, *map(len, tables)]), np.concatenate(tables).astype(np.uint8)
+    return Codebook(bins, np.array(features, np.int32), starts, codes).encode(X, n_jobs)
+
+
+def _spread_over_columns(counts: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """For each column of a large category, the byte of every level, given the levels' rows."""
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    homes, places = np.divmod(ranks, MAX_BINS - 1)
+    n_columns = min(homes[counts >= _COMMON_ROWS].max(initial=0) + 1, _MOST_COLUMNS)
+    return [np.where(homes == column, places + 1, MAX_BINS) for column in range(n_columns)]
 
 
 def _column(X: Any, feature: int, rows: NDArray[np.int64]) -> NDArray[Any]:

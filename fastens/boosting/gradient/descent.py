@@ -109,12 +109,13 @@ class Descent:
         self, sample: Sample, weights: Floats | None, seed: int, threads: int
     ) -> State:
         settings, objective, coded = self._settings, self._objective, sample.data.X
-        rows, (n_rows, n_features) = self._rows(sample), coded.shape
+        rows, (n_rows, n_features), book = self._rows(sample), coded.shape, coded.book
         self._directions = np.zeros(n_features, np.int64)
         if objective.directions is not None:
-            self._directions[:] = objective.directions
-        features = describe_features(rows.codes, coded.book.bins.n_levels > 0, self._directions)
-        radices = features["n_codes"][: settings.max_features_per_tree].tolist()
+            self._directions[:] = objective.directions[book.features]
+        categorical = book.bins.n_levels[book.features] > 0
+        features = describe_features(rows.codes, categorical, self._directions)
+        radices = features["n_codes"][: book.columns_for(settings.max_features_per_tree)].tolist()
         size, min_leaf = self.bag_size, min(settings.min_samples_leaf, n_rows)
         max_leaves, bagged = max(2, min(settings.max_leaf_nodes, size // min_leaf)), size < n_rows
         self._layout = layout = Layout.of(radices, n_rows, size, max_leaves, threads, bagged)
@@ -127,7 +128,8 @@ class Descent:
             "max_depth": settings.max_depth,
             "min_leaf": min_leaf,
             "min_level_rows": settings.min_level_rows,
-            "split_features": settings.max_features or n_features,
+            "level_toll": settings.level_toll,
+            "split_features": book.columns_for(settings.max_features),
             "seed": seed,
             "rate": settings.learning_rate * settings.step_scale,
             "l2": settings.l2_regularization,

@@ -60,7 +60,7 @@ class Grown:
 
     def _trees(self, batch: _Batch, shrinkage: float) -> Iterator[Tree]:
         bins, splits, leaves = self._book.bins, batch.splits, batch.leaves
-        features, categorical = splits["feature"].astype(np.int32), splits["categorical"]
+        features, categorical = self._book.features[splits["feature"]], splits["categorical"]
         thresholds = bins.edges[features, np.where(categorical, 0, splits["threshold"])]
         thresholds[categorical] = np.nan
         missing_left, blurred = splits["missing_left"].copy(), bins.needs_float64[features]
@@ -86,11 +86,11 @@ class Grown:
         self, splits: NDArray[np.void]
     ) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
         """How many levels each split sends left, none if it is numeric, and all those levels."""
-        book, features = self._book, splits["feature"]
-        n_levels = book.bins.n_levels[features]
+        book, columns = self._book, splits["feature"]
+        n_levels = np.diff(book.level_starts)[columns]
         owners = np.arange(len(splits)).repeat(n_levels)
         levels = np.arange(len(owners)) - (n_levels.cumsum() - n_levels)[owners]
-        codes = book.level_codes[book.level_starts[features][owners] + levels]
+        codes = book.level_codes[book.level_starts[columns][owners] + levels]
         left = (splits["levels"][owners, codes >> 3] >> (codes & 7) & 1).astype(bool)
         counts = np.bincount(owners[left], minlength=len(splits))
         return counts.astype(np.uint16), levels[left].astype(np.uint16)

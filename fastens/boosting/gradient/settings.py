@@ -27,6 +27,9 @@ DEFAULTS: dict[str, Any] = {
     "random_thresholds": False,
     "n_iter_no_change": 20,
 }
+# What each level of a large category takes from a split's gain, in gains of one cut of noise.
+# Cutting normal noise at its middle explains this share of its variance.
+LEVEL_TOLL = 2 / math.pi
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Settings:
     n_iter_no_change: int | None = None
     sequential: bool = True  # Whether spans, if there are any, make the bags sequential.
     min_level_rows: int = 10  # A category with fewer rows in a node counts there as average.
+    level_toll: float = 0.0  # See `LEVEL_TOLL`.
     newton: bool = True  # Without it, the log loss is given a curvature of 1.
     step_scale: float = 1.0  # Multiplies the learning rate.
     shrinkage: float = 1.0  # Multiplies the finished trees' values.
@@ -69,6 +73,7 @@ def resolve(model: Any, data: Dataset) -> Settings:
         l2_regularization=check_real("l2_regularization", given["l2_regularization"], 0),
         max_features=feature_count(given["max_features"], per_tree),
         max_features_per_tree=per_tree,
+        level_toll=LEVEL_TOLL,
         random_thresholds=check_bool("random_thresholds", given["random_thresholds"]),
         n_iter_no_change=None if patience is None else check_int("n_iter_no_change", patience, 1),
     )

@@ -11,13 +11,14 @@ A walk is packed into 64 bits: its row, one bit for each of its repeats, its gro
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64, int64, types, uint8, uint16, uint64
+from numba import float64, int32, int64, types, uint8, uint64
 from numpy import uint64 as unsigned
 from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, writes
-from fastens._kernels.tree.declare import compiled_as, inlined, named, record, records, routine
+from fastens._kernels.tree.declare import compiled_as, inlined, named, record, records
 from fastens._kernels.tree.lanes import Lanes
+from fastens._kernels.tree.step import is_listed
 
 REPEATS = 8  # The most in one call. Their values for a feature fill a cache line.
 MOST_ROWS = 2**8
@@ -44,8 +45,8 @@ class Paths(NamedTuple):
 
     roots: NDArray[np.int64]
     splits: NDArray[Any]
-    level_starts: NDArray[np.int64]  # Of each split's sorted levels, which go left.
-    levels: NDArray[np.uint16]
+    set_starts: NDArray[np.int64]  # Where each categorical split's levels start in `sets`.
+    sets: NDArray[np.int32]
     values: NDArray[np.float64]  # Leaves x columns.
 
 
@@ -65,8 +66,8 @@ PATHS = named(
     Paths,
     roots=writes(int64),
     splits=records(SPLIT),
-    level_starts=writes(int64),
-    levels=writes(uint16),
+    set_starts=writes(int64),
+    sets=writes(int32),
     values=writes(float64, 2),
 )
 BATCH = named(
@@ -99,17 +100,6 @@ def _compare(values: NDArray, start: int, threshold: float) -> tuple[np.uint64, 
     return unsigned(bits @ (run > threshold)), unsigned(bits @ np.isnan(run))
 
 
-@routine
-def _is_unlisted(starts: NDArray, levels: NDArray, node: np.uint64, value: float) -> np.uint64:
-    low, high = starts[node], starts[node + _ONE]
-    while low < high:
-        middle = (low + high) >> 1
-        if levels[middle] == value:
-            return unsigned(0)
-        low, high = (middle + 1, high) if levels[middle] < value else (low, middle)
-    return _ONE
-
-
 @inlined
 def _side(paths: Paths, node: np.uint64, value: float) -> np.uint64:
     """0 for left and 1 for right."""
@@ -119,7 +109,7 @@ def _side(paths: Paths, node: np.uint64, value: float) -> np.uint64:
         return unsigned(right)
     if value != value:
         return unsigned(split.missing_right)
-    return _is_unlisted(paths.level_starts, paths.levels, node, value)
+    return unsigned(not is_listed(paths.sets, paths.set_starts[node], value, np.bool_(False)))
 
 
 @inlined
@@ -129,7 +119,10 @@ def _repeats_going_right(paths: Paths, node: np.uint64, batch: Batch, row: np.ui
     right, missing = _compare(batch.given, start, split.threshold)
     if split.threshold != split.threshold:
         for repeat in range(unsigned(REPEATS)):
-            right |= _side(paths, node, batch.given[start + repeat]) << repeat
+            level = batch.given[start + repeat]
+            listed = is_listed(paths.sets, paths.set_starts[node], level, np.bool_(False))
+            right |= unsigned(not listed) << repeat
+        right &= ~missing
     return right | missing * split.missing_right
 
 

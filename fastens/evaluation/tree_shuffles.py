@@ -30,6 +30,7 @@ from fastens.learners.tree_learner import TreeMembers
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.estimators import BaseTree
 from fastens.tree.features import check_features
+from fastens.tree.level_sets import join_sets
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -159,7 +160,8 @@ def _paths(ensemble: TreeEnsemble) -> tuple[Paths, int]:
     starts = np.cumsum([0, *(max(len(tree.features), 1) for tree in trees)])
     first_leaves = np.cumsum([0, *(tree.n_leaves for tree in trees)])
     check_int("the number of leaves in the trees", int(first_leaves[-1]), 0, LEAF - 1)
-    splits, level_counts = np.zeros(starts[-1], SPLIT), np.zeros(starts[-1] + 1, np.int64)
+    splits, set_starts = np.zeros(starts[-1], SPLIT), np.zeros(starts[-1], np.int64)
+    sets, starts_by_tree = join_sets(trees)
     values, depth, reach = np.empty((first_leaves[-1], ensemble.width)), 0, 0.0
     for index, tree in enumerate(trees):
         (links, depths), own = tree.checked_links(), slice(starts[index], starts[index + 1])
@@ -173,13 +175,10 @@ def _paths(ensemble: TreeEnsemble) -> tuple[Paths, int]:
                 ~tree.missing_left,
             )
             splits["feature"][own] = ensemble.split_features(index)
-            level_counts[1:][own][np.isnan(tree.thresholds)] = tree.level_counts
+            set_starts[own][np.isnan(tree.thresholds)] = starts_by_tree[index]
         values[first_leaves[index] : first_leaves[index + 1]] = leaves = ensemble.leaf_values(index)
         depth, reach = max(depth, int(depths.max())), reach + np.abs(leaves).max()
-    levels = np.concatenate([np.empty(0), *(tree.levels for tree in trees)]).astype(np.uint16)
-    return Paths(
-        starts[:-1], splits, level_counts.cumsum(), levels, _summable(values, reach)
-    ), depth
+    return Paths(starts[:-1], splits, set_starts, sets, _summable(values, reach)), depth
 
 
 def _summable(values: Floats, reach: float) -> Floats:

@@ -94,19 +94,31 @@ def score(classifies, data, predict):
     return (roc_auc_score if classifies else r2_score)(data[3], predict(data[2]))
 
 
+def predicting(library, data):
+    predict = library(False, data)()
+    return lambda: predict(data[2])
+
+
+LIBRARIES = {OURS: ours, "lightgbm": lightgbm, "ydf": ydf}
 CASES = [
     Race(
         f"forest_categories_{levels}_{'classes' if classifies else 'regression'}",
         f"Forest fit: {TREES} trees, {ROWS:,} x 10, leaves of {LEAF_ROWS}, "
         f"{'2 classes' if classifies else 'regression'}, categories of up to {counts[-1]:,} levels",
         partial(table, levels, classifies),
-        {
-            name: partial(library, classifies)
-            for name, library in {OURS: ours, "lightgbm": lightgbm, "ydf": ydf}.items()
-        },
+        {name: partial(library, classifies) for name, library in LIBRARIES.items()},
         score=partial(score, classifies),
         metric="AUC" if classifies else "R²",
     )
     for levels, counts in LEVELS.items()
     for classifies in (True, False)
+] + [
+    Race(
+        f"forest_categories_{levels}_prediction",
+        f"Forest prediction: {TREES} trees, {ROWS:,} x 10, leaves of {LEAF_ROWS}, regression, "
+        f"categories of up to {counts[-1]:,} levels",
+        partial(table, levels, False),
+        {name: partial(predicting, library) for name, library in LIBRARIES.items()},
+    )
+    for levels, counts in LEVELS.items()
 ]

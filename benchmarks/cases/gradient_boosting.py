@@ -11,8 +11,10 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from benchmarks.case import OURS, Gauge, Race
 from benchmarks.cases.boosting import N_TEST, Problem, fitting, problem
+from benchmarks.cases.forest_categories import LEVELS, ROWS, table
 
 QUANTISED = "lightgbm, quantised"
+PREDICTORS = "lightgbm", "xgboost-cpu"
 
 
 def held_out_loss(data, model):
@@ -98,15 +100,30 @@ def long_and_thin(name, peer, target):
     )
 
 
-def prediction(name, shape, rounds=100):
+def with_categories(levels):
+    """On the forests' table with "few" or "many" levels."""
+    everyone, largest = contenders(100, 1), LEVELS[levels][-1]
+    return Race(
+        f"gradient-categories-{levels}",
+        f"Gradient boosting, 100 rounds of 31 leaves, {ROWS:,} x 10, regression, categories of up "
+        f"to {largest:,} levels",
+        lambda: Problem(*table(levels, False), False),
+        {name: everyone[name] for name in (OURS, "lightgbm", "xgboost-cpu")},
+        target=3,
+        score=held_out_loss,
+        metric="squared error",
+    )
+
+
+def prediction(name, fit):
     def predicting(contender, data):
         model = contender(data)()
         method = model.predict_proba if data.classify else model.predict
         return lambda: method(data.X)
 
-    fit = race(name, shape, rounds, ("lightgbm", "xgboost-cpu"))
     calls = {name: partial(predicting, each) for name, each in fit.contenders.items()}
-    return Race(fit.id, f"Predict the training rows: {fit.title}", fit.data, calls, target=3)
+    title = f"Predict the training rows: {fit.title}"
+    return Race(f"gradient-{name}", title, fit.data, calls, target=3)
 
 
 def second_thread(shape, rounds):
@@ -166,8 +183,10 @@ CASES = [
     race("quantised-binary", (100_000, 30, 2), peers=[QUANTISED], target=2.5),
     race("catboost", (100_000, 30), peers=["catboost"], target=None),
     long_and_thin("thin", ["lightgbm"], 3),
-    prediction("predict", (20_000, 30)),
-    prediction("predict-classes", (20_000, 30, 5), 20),
+    *map(with_categories, LEVELS),
+    prediction("predict", race("", (20_000, 30), 100, PREDICTORS)),
+    prediction("predict-classes", race("", (20_000, 30, 5), 20, PREDICTORS)),
+    *(prediction(f"predict-categories-{levels}", with_categories(levels)) for levels in LEVELS),
     scaling("scaling", (1_000_000, 30), 30),
     scaling("scaling-small", (20_000, 30), 100),
     Gauge(

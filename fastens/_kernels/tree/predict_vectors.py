@@ -201,7 +201,7 @@ def step_down(
 def _look_up_levels(x: NDArray, exact: NDArray, sets: NDArray, work: NDArray, n: int) -> None:
     """Give each lane at a categorical split a threshold that sends its level the right way."""
     thresholds, lanes, n_lanes = work[HIGH_HALF], work[AT_A_SET], unsigned(0)
-    for lane in range(n):
+    for lane in range((n + ROW_LANES - 1) & -ROW_LANES):  # The last vector's spare lanes step too.
         lanes[n_lanes] = lane
         n_lanes += unsigned(np.isnan(np.uint32(thresholds[lane]).view(np.float32)))
     coded = x.itemsize == 2

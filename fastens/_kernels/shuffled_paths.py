@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from fastens._kernels.jit import kernel, writes
 from fastens._kernels.tree.declare import compiled_as, inlined, named, record, records
-from fastens._kernels.tree.lanes import Lanes
+from fastens._kernels.tree.lanes import I64, Lanes
 from fastens._kernels.tree.step import is_listed
 
 REPEATS = 8  # The most in one call. Their values for a feature fill a cache line.
@@ -37,7 +37,6 @@ SPLIT = record(
 _ROW_SHIFT, _REPEATS_SHIFT, _GROUP_SHIFT = unsigned(56), unsigned(48), unsigned(32)
 _ALL_REPEATS, _GROUP, _NODE = unsigned(2**REPEATS - 1), unsigned(MOST_GROUPS), unsigned(2**32 - 1)
 _ONE, _LEAF_SHIFT, _LEAF_NUMBER = unsigned(1), unsigned(31), unsigned(LEAF - 1)
-_BITS = (np.arange(2**REPEATS)[:, None] >> np.arange(REPEATS) & 1).astype(np.float64)
 
 
 class Paths(NamedTuple):
@@ -98,6 +97,24 @@ def _compare(values: NDArray, start: int, threshold: float) -> tuple[np.uint64, 
     """Bits for those of the `REPEATS` values from `start` that pass the threshold, and are NaN."""
     run, bits = values[start : start + REPEATS], 1 << np.arange(REPEATS)
     return unsigned(bits @ (run > threshold)), unsigned(bits @ np.isnan(run))
+
+
+def _emit_add_to_repeats(_: Any, sums: Any, repeats: Any, term: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes, (repeats, term) = Lanes(context, builder, REPEATS), arguments[1:]
+        (array,), terms = lanes.arrays([sums], arguments), lanes.repeat(term)
+        bits = builder.and_(lanes.repeat(repeats), lanes.of(I64)([1 << k for k in range(REPEATS)]))
+        chosen = builder.icmp_unsigned("!=", bits, bits.type(None))
+        terms = builder.select(chosen, terms, terms.type(None))
+        lanes.store(array, I64(0), builder.fadd(lanes.load(array, I64(0)), terms))
+
+    return types.void(sums, uint64, float64), generate
+
+
+@compiled_as(_emit_add_to_repeats)
+def _add_to_repeats(sums: NDArray, repeats: np.uint64, term: float) -> None:
+    """Add `term` to those of the `REPEATS` sums whose bit is set."""
+    sums += term * (int(repeats) >> np.arange(REPEATS) & 1)
 
 
 @inlined
@@ -195,8 +212,7 @@ def _add_leaves(values: NDArray, n_ended: np.uint64, batch: Batch) -> None:
             row, repeats = walk >> _ROW_SHIFT, walk >> _REPEATS_SHIFT & _ALL_REPEATS
             change = values[walk & _LEAF_NUMBER, column] - values[batch.leaves[row], column]
             sums = batch.changes[column, row, walk >> _GROUP_SHIFT & _GROUP]
-            for repeat in range(REPEATS):
-                sums[repeat] += change * _BITS[repeats, repeat]
+            _add_to_repeats(sums, repeats, change)
 
 
 @kernel(PATHS, int64, BATCH, _nrt=False)

@@ -37,7 +37,7 @@ Rows = NDArray[np.intp]
 
 _MOST_COLUMNS = 16  # With more classes, a dense row for every leaf costs more than it saves.
 _HELD_CELLS = 2**25  # Predictions that are held at once.
-_BATCH_CELLS = 2**18  # Of a batch's values and changes, which every tree reads again.
+_BATCH_CELLS = 2**16  # Of a batch's values and changes, which every tree reads again.
 _BATCHES_A_TASK = 16
 
 

@@ -27,9 +27,10 @@ def run_python(arguments, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
-def test_the_code_runs(page, tmp_path):
+def test_the_code_runs(page, tmp_path, pytestconfig):
+    seeding = f"__import__('numpy').random.seed({pytestconfig.getoption('seed')})\n"
     # Run with -c, as at a prompt: a script that starts workers would need a main guard.
-    run_python(["-c", code_of(page)], tmp_path)
+    run_python(["-c", seeding + code_of(page)], tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

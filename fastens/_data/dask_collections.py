@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fastens._checks.laziness import is_collection
 from fastens._data.frames import row_labels
 from fastens._data.partitions import Partitioned, join_rows
 from fastens._engine.cluster.connection import current_cluster
@@ -25,10 +26,6 @@ _WITNESS_ROWS = 256
 # Dask's tasks whose output order depends on timing or on the query plan. Merges and sorts
 # consist of these. "shuffle-partition" is left out, as it gets a new name at every look.
 _REORDERING = re.compile(r"shuffle(?!-partition)|p2p|hash-?join|broadcastjoin|^sample")
-
-
-def is_collection(value: object) -> bool:
-    return hasattr(type(value), "__dask_graph__")
 
 
 def computed(value: Any) -> Any:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fastens._checks.laziness import is_collection
 from fastens._checks.limits import MAX_FEATURES, MAX_ROWS
 from fastens._checks.order import in_same_order, levels_of
 from fastens._checks.rows import check_length, check_weights
-from fastens._data.dask_collections import is_collection, read_collections, reorderings
+from fastens._data.dask_collections import read_collections, reorderings
 from fastens._data.dataset import Dataset, TargetLabels, count_rows
 from fastens._data.frames import plain, row_labels
 from fastens._data.order import check_row_order, only_counts_rows

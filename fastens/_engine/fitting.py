@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from fastens._data.dask_collections import is_collection
+from fastens._checks.laziness import is_collection
 from fastens._data.dataset import Dataset
 from fastens._data.door import read_together
 from fastens._data.partitions import Partitioned

@@ -9,7 +9,8 @@ import sklearn
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from fastens._data.dask_collections import check_table, computed, is_collection, row_blocks
+from fastens._checks.laziness import is_collection
+from fastens._data.dask_collections import check_table, computed, row_blocks
 from fastens._data.partitions import Partitioned
 from fastens._engine.cluster.parcel import Parcel, pack, unpack
 from fastens._threads.isolation import isolated, warn_once_each

@@ -18,7 +18,7 @@ from fastens.evaluation.recording import Recording
 from fastens.evaluation.scoring import one_scorer
 from fastens.learners.any_committee import AnyCommittee
 from fastens.learners.learner import Ballot
-from fastens.learners.predictions import untouchable
+from fastens.learners.predictions import through_steps
 from fastens.theory import average_correlation
 
 # Enough to estimate a mean correlation to about two digits.
@@ -32,13 +32,6 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     name, step = estimator.steps[-1]
     prefix, step = last_step(step)
     return f"{name}__{prefix}", step
-
-
-def through_steps(model: Any, X: Any) -> tuple[Any, Any]:
-    """The fitted `last_step`, and X as the steps before it hand it on."""
-    if type(model) is not Pipeline:
-        return model, X
-    return through_steps(model[-1], model[:-1].transform(untouchable(X)) if len(model) > 1 else X)
 
 
 def is_bagger(estimator: Any) -> bool:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from fastens._data.dataset import Dataset
 from fastens.bagging.base import BaseBagging
-from fastens.evaluation.members import last_step, through_steps
+from fastens.evaluation.members import last_step
 from fastens.evaluation.recording import Recording
 from fastens.evaluation.tree_shuffles import walkable_trees
+from fastens.learners.predictions import through_steps
 from fastens.tree.ensemble import TreeEnsemble
 from fastens.tree.structure import Tree
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,11 @@ class ModelScorer:
 
 
 Scorer = Metric | ModelScorer
+
+
+def can_score_recordings(scorer: Scorer) -> TypeGuard[Metric]:
+    """Whether it reads only predictions of the kinds that a `Recording` holds, and no model."""
+    return isinstance(scorer, Metric) and "predict_log_proba" not in scorer.methods
 
 
 def classes_of(estimator: Any, data: Dataset) -> Classes:

@@ -20,9 +20,8 @@ from fastens._threads.pool import MAX_THREADS, thread_limit
 from fastens.evaluation.baseline import fit_baseline, stand_in_rescorer
 from fastens.evaluation.families import Family, families
 from fastens.evaluation.folds import scored_rows
-from fastens.evaluation.metrics import Metric
 from fastens.evaluation.one_walk import predicted_together
-from fastens.evaluation.scoring import Scorer
+from fastens.evaluation.scoring import Scorer, can_score_recordings
 from fastens.evaluation.uncertainty import MOST_BLOCKS, FoldScore, independent_blocks
 from fastens.learners.out_of_fold import EveryPair
 from fastens.learners.small_fits import threads_for
@@ -79,9 +78,10 @@ class Contest:
         test = scored_rows(data, fold.held_out, self.weighted)
         train = scored_rows(data, fold.rows, self.weighted) if self.on_train else None
         trials, blocks = {}, self.blocks[fold.held_out]
+        predicts_ahead = train is None and all(map(can_score_recordings, self.scorers.values()))
         for models, fit_time in family.fit(data, fold):
             started, n_models = time.perf_counter(), len(models)
-            if self._needs_only_predictions:
+            if predicts_ahead:
                 with suppress(Exception):  # Each candidate will then meet the error by itself.
                     models |= predicted_together(models, test)
             times = fit_time / n_models, (time.perf_counter() - started) / n_models
@@ -93,14 +93,6 @@ class Contest:
                 except Exception as error:
                     trials[number] = Trial(error=error.with_traceback(None))  # Frames hold data.
         return trials
-
-    @property
-    def _needs_only_predictions(self) -> bool:
-        """Whether a `Recording` of the test rows can stand in for a model."""
-        return not self.on_train and all(
-            isinstance(one, Metric) and "predict_log_proba" not in one.methods
-            for one in self.scorers.values()
-        )
 
     def _score(
         self,

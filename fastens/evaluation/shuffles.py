@@ -17,7 +17,7 @@ from fastens._threads.pool import raise_if_cancelled
 from fastens.evaluation.answers import row_dates, shares_dates
 from fastens.evaluation.metrics import Classes, Metric
 from fastens.evaluation.recording import Recording
-from fastens.evaluation.scoring import Scorer
+from fastens.evaluation.scoring import Scorer, can_score_recordings
 from fastens.evaluation.tree_shuffles import falls_along_paths, walkable_trees
 
 Rows = NDArray[np.intp]
@@ -69,11 +69,7 @@ def score_falls(
     model: Any, scorer: Scorer, test: Dataset, intact: float, groups: Groups, orders: Rows
 ) -> NDArray[np.float64]:
     """Groups x repeats: how far below `intact` each shuffle brings the score."""
-    if (
-        isinstance(scorer, Metric)
-        and "predict_log_proba" not in scorer.methods
-        and (trees := walkable_trees(model, test.X))
-    ):
+    if can_score_recordings(scorer) and (trees := walkable_trees(model, test.X)):
         return falls_along_paths(model, trees, scorer, test, groups, orders)
     numbers = np.array_split(np.arange(len(groups)), min(len(groups), TASKS_A_FOLD))
     parts = [[groups[number] for number in part] for part in numbers]

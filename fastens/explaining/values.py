@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastens._data.dask_collections import computed, is_collection
+from fastens._checks.laziness import is_collection
+from fastens._data.dask_collections import computed
 from fastens._data.door import indexable_rows
 from fastens._data.frames import column_names, is_frame, row_labels
 from fastens._engine.cluster.connection import current_cluster

@@ -51,11 +51,17 @@ def untouchable(X: Any) -> Any:
     return X.copy() if isinstance(X, pd.DataFrame) or sparse.issparse(X) else X
 
 
+def through_steps(model: Any, X: Any) -> tuple[Any, Any]:
+    """A fitted Pipeline's last step and X as that step gets it; or else the model and X."""
+    if type(model) is not Pipeline:
+        return model, X
+    return through_steps(model[-1], model[:-1].transform(untouchable(X)) if len(model) > 1 else X)
+
+
 def _output(member: Any, X: Any, method: str) -> NDArray[Any]:
     last = member[-1] if type(member) is Pipeline else member
     if method in ("predict", "decision_function") and is_plain_svm(last):
-        if last is not member and len(member) > 1:
-            X = member[:-1].transform(untouchable(X))
+        _, X = through_steps(member, X)
         member = KernelMachine(last) if has_fitted_columns(last, X) else last
     elif (output := linear_output(member, X, method)) is not None:
         return output

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastens._checks.laziness import is_collection
 from fastens._checks.limits import MAX_BAR_NUMBER
 from fastens._checks.order import level_of
 from fastens._checks.rows import refuse_rows
@@ -39,7 +40,7 @@ def horizon_ends(times: Any, horizon: Any, bars: Any) -> tuple[pd.Index, pd.Inde
 
 def in_memory(times: Any) -> Any:
     """The pandas form of a Dask column, or of a Dask frame's index alone."""
-    if not hasattr(type(times), "__dask_graph__"):
+    if not is_collection(times):
         return times
     return (times[[]] if hasattr(times, "columns") and times.ndim == 2 else times).compute()
 
